@@ -1,0 +1,1 @@
+"""Item content to vectors. Nothing here touches a database."""

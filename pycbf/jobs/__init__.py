@@ -1,0 +1,1 @@
+"""The jobs: each reads through `store`, computes, and publishes in one transaction."""

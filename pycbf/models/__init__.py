@@ -1,0 +1,1 @@
+"""Vectors and histories to rankings. Nothing here touches a database."""
