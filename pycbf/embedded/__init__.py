@@ -1,0 +1,1 @@
+"""A private PostgreSQL with pgvector, for users who have no server."""
