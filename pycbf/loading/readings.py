@@ -1,0 +1,127 @@
+"""The ways to read a column of text as a type, and to respell its values for PostgreSQL."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+# These mean NULL among numbers, dates and booleans. Among words they stay: NA is also Namibia.
+MISSING = [
+    *("na", "n/a", "nan", "nat", "null", "none", r"\n", "-", "0000-00-00", "0000-00-00 00:00:00"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+]
+
+NESTED = "\0"  # starts a cell that holds a JSON array or object; no other cell has a NUL
+
+_PLAIN_FORMS = dict(zip("０１２３４５６７８９．，－−／：\xa0\u202f", "0123456789.,--/:  ", strict=True))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Values that match `pattern` are of `type`. Rival readings differ in `convention`."""
+
+    type: str
+    pattern: str
+    respell: Callable[[pl.Series], pl.Series] = lambda values: values
+    convention: str | None = None
+
+    def fits(self, values: pl.Series) -> pl.Series:
+        return values.str.contains(f"^(?:{self.pattern})$")
+
+    def read(self, values: pl.Series) -> pl.Series | None:
+        """The values as PostgreSQL reads them, or None if one does not fit."""
+        if self is TEXT:
+            return values.str.normalize("NFC")  # macOS saves an accent apart from its letter
+        if not self.fits(values).all():
+            values = tidy(values)
+            if self is EMPTY or not self.fits(values).all():
+                return None
+        return self.respell(values)
+
+
+def tidy(values: pl.Series) -> pl.Series:
+    """Full-width digits as plain ones, and the marks of a missing value as NULL."""
+    values = values.str.replace_many(_PLAIN_FORMS)
+    return values.set(values.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
+def array_literals(lists: pl.Series) -> pl.Series:
+    """Lists of plain values as `{"a","b",NULL}`."""
+    escaped = pl.element().cast(pl.String).str.replace_many({"\\": "\\\\", '"': '\\"'})
+    return "{" + lists.list.eval(('"' + escaped + '"').fill_null("NULL")).list.join(",") + "}"
+
+
+def _replacing(*rules: tuple[str, str]) -> Callable[[pl.Series], pl.Series]:
+    def respell(values: pl.Series) -> pl.Series:
+        for pattern, replacement in rules:
+            values = values.str.replace_all(pattern, replacement)
+        return values
+
+    return respell
+
+
+# No leading zeros, no plus before a telephone number and no more digits than the type holds: those are ids.
+_INTEGER = r"-?(?:0|[1-9][0-9]{0,17}|[1-8][0-9]{18})|\+[1-9][0-9]{0,5}"
+
+
+def _numbers(mark: str, thousands: str) -> tuple[Reading, Reading]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,4}}"
+    whole = rf"(?:0|[1-9][0-9]{{0,14}}|{grouped})"
+    power = "[0-9]{1,3}"  # without a mark it needs a sign, as 12E3 is a code
+    fraction = rf"{whole}?[{mark}][0-9]+(?:[eE][-+]?{power})?|{whole}[eE][-+]{power}"
+    respell = _replacing((f"[{thousands}]", ""), (",", "."))
+    return (
+        Reading("bigint", rf"{_INTEGER}|-?{grouped}", respell, mark),
+        Reading("double precision", rf"-?{whole}|[-+]?(?:{fraction}|(?i:inf|infinity))", respell, mark),
+    )
+
+
+_DAY, _MONTH, _YEAR = "(0?[1-9]|[12][0-9]|3[01])", "(0?[1-9]|1[0-2])", "([0-9]{4})"
+_MONTH_NAME = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_TIME = (
+    r"(?:(?:T|,? +)[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?(?: ?[AaPp][Mm])?"
+    r"(?: ?(?:Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?))?)?"
+)
+
+
+def _dates(pattern: str, iso: str | None = None, convention: str | None = None) -> tuple[Reading, Reading]:
+    respell = _replacing((rf"^{pattern}(T|\b|$)", iso + "${4}")) if iso else _replacing()
+    return (
+        Reading("date", pattern, respell, convention),
+        Reading("timestamp with time zone", pattern + _TIME, respell, convention),
+    )
+
+
+def _json_array(type_name: str, element: str) -> Reading:
+    def respell(values: pl.Series) -> pl.Series:
+        return array_literals(values.str.strip_prefix(NESTED).str.json_decode(pl.List(pl.String)))
+
+    element = f"(?:{element}|null)"
+    brackets = _replacing((r"\[", "{"), (r"\]", "}"))
+    pattern = rf"\x00\[(?:{element}(?:, {element})*)?\]"
+    return Reading(type_name, pattern, respell if type_name == "text[]" else brackets)
+
+
+EMPTY = Reading("text", "")
+TEXT = Reading("text", "(?s:.*)")
+
+# A column gets the first reading that all its values fit.
+READINGS = (
+    Reading("bigint", _INTEGER),
+    Reading("bigint", rf"(?:{_INTEGER})(?:[.,]00?)?", _replacing(("[.,]0+$", ""))),
+    *_numbers(".", ",' "),
+    *_numbers(",", ".' "),
+    Reading("boolean", "(?i:true|false)"),
+    *_dates(f"{_YEAR}-{_MONTH}-{_DAY}"),
+    *_dates(f"{_YEAR}[-/.年]{_MONTH}[-/.月]{_DAY}日?", "${1}-${2}-${3}"),
+    *_dates(f"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}", "${3}-${2}-${1}", "dmy"),
+    *_dates(f"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}", "${3}-${1}-${2}", "mdy"),
+    *_dates(f"(?:{_DAY}[- ]{_MONTH_NAME}[- ]|{_MONTH_NAME} {_DAY},? ){_YEAR}"),
+    _json_array("text[]", r'"(?:[^"\\]|\\.)*"'),
+    _json_array("bigint[]", _INTEGER),
+    _json_array("double precision[]", "[-+0-9.e]+"),
+    Reading("jsonb", r"\x00.*"),
+)
