@@ -1,0 +1,71 @@
+"""How often each item has each term."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+
+@dataclass(frozen=True)
+class Bag:
+    counts: csr_array  # items by terms, float32, in column order
+    terms: pl.Series  # sorted, so that any two bags hold an item's terms in the same order
+    labels: pl.DataFrame  # term, label, uses: the ways in which each term was written
+
+    @classmethod
+    def of(cls, found: pl.DataFrame, rows: int) -> Self:
+        """Count `found`, which has a row, term and label for each occurrence, and perhaps its uses."""
+        uses = pl.col("uses").sum() if "uses" in found.columns else pl.len()
+        counts, terms = tally(found["row"], found["term"], rows)
+        return cls(counts, terms, found.group_by("term", "label").agg(uses=uses.cast(pl.Int64)))
+
+    @classmethod
+    def stacked(cls, bags: Iterable[Self]) -> Self:
+        """One bag of the items of all."""
+        bags = list(bags)
+        terms = all_terms(bags)
+        labels = pl.concat(bag.labels for bag in bags).group_by("term", "label").sum()
+        return cls(vstack([bag.over(terms) for bag in bags], format="csr"), terms, labels)
+
+    def over(self, terms: pl.Series) -> csr_array:
+        """The counts with a column for each of `terms`, which are sorted and include this bag's."""
+        columns = positions(self.terms, terms)[self.counts.indices]
+        shape = (self.counts.shape[0], len(terms))
+        return csr_array((self.counts.data, columns, self.counts.indptr), shape=shape)
+
+
+def all_terms(bags: Sequence[Bag]) -> pl.Series:
+    return pl.concat([bag.terms for bag in bags]).unique().sort().alias("term")
+
+
+def best_labels(bags: Sequence[Bag]) -> pl.Series:
+    """The commonest spelling of each of `all_terms`."""
+    labels = pl.concat(bag.labels for bag in bags).group_by("term", "label").sum()
+    ranked = labels.sort("term", "uses", "label", descending=[False, True, False])
+    return ranked.unique("term", keep="first", maintain_order=True)["label"]
+
+
+def positions(values: pl.Series, among: pl.Series) -> NDArray[np.int32]:
+    """Where each value stands among distinct strings, or -1."""
+    return values.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def tally(rows: pl.Series, values: pl.Series, height: int) -> tuple[csr_array, pl.Series]:
+    """Rows by sorted distinct values, holding how often each pair occurs."""
+    distinct = values.unique().sort()
+    pairs = (rows.cast(pl.Int32).to_numpy(), positions(values, distinct))
+    return csr_array((np.ones(len(values), np.float32), pairs), shape=(height, len(distinct))), distinct
+
+
+def exploded(lists: pl.Series, name: str) -> pl.DataFrame:
+    """Each element of each list, with the list's row number."""
+    return lists.to_frame(name).with_row_index("row").explode(name).drop_nulls()
+
+
+def per_entry(matrix: csr_array, per_row: NDArray[Any]) -> NDArray[Any]:
+    """Each row's value, once for each of the row's stored entries."""
+    return np.repeat(per_row, np.diff(matrix.indptr))

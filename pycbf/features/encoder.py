@@ -1,0 +1,230 @@
+"""From the fields of items to unit vectors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+from pycbf.errors import CbfError
+from pycbf.features.analysis import Analysis, Columns, analyse
+from pycbf.features.bags import positions
+from pycbf.features.columns import ItemError
+from pycbf.features.fields import Field, Terms
+from pycbf.features.pretrained import EmbeddingCache
+from pycbf.features.selection import Outcomes
+from pycbf.features.vocabulary import SCHEMA, candidates, shared_bags, term_frequencies
+from pycbf.histories import Histories
+from pycbf.progress import SILENT, Progress
+from pycbf.vectors import MAX_NONZEROS, Vectors
+
+__all__ = ["Analysis", "EmbeddingCache", "Encoder", "ItemError", "analyse"]
+
+# The length of each kind's part of a vector at weight 1, before the whole is scaled to 1.
+LENGTHS = {"text": 1, "tags": 0.5, "category": 0.3, "number": 0.3, "vector": 1, "embedding": 1, "image": 1}
+_BLOCK_ITEMS = 20_000
+
+Lookup = tuple[NDArray[np.int32], NDArray[np.float32]]  # the feature and weight of each of a bag's terms
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A fitted vocabulary. `fields`, `state` and `features` are all that it is."""
+
+    fields: Mapping[str, Field]
+    state: dict[str, Any]
+    features: pl.DataFrame
+
+    @classmethod
+    def fit(
+        cls,
+        fields: Mapping[str, Field],
+        columns: Columns,
+        *,
+        keys: Sequence[Any],
+        histories: Histories | None = None,
+        cache: EmbeddingCache | None = None,
+        progress: Progress = SILENT,
+    ) -> tuple[Self, Vectors]:
+        analysis = analyse(_in_use(fields), columns, keys=keys, cache=cache, progress=progress)
+        return cls.weigh(fields, analysis, histories=histories, progress=progress)
+
+    @classmethod
+    def weigh(
+        cls,
+        fields: Mapping[str, Field],
+        analysis: Analysis,
+        *,
+        histories: Histories | None = None,
+        progress: Progress = SILENT,
+    ) -> tuple[Self, Vectors]:
+        """The cheap half of a fit. Weights, tf, idf, limits and selection may differ from the analysis's."""
+        fields = _in_use(fields)
+        state = {
+            "learned": {name: analysis.learned[name] for name in fields},
+            "widths": {name: rows.shape[1] for name, rows in analysis.matrices.items() if name in fields},
+            "lengths": {
+                name: float(bag.counts.data.sum(dtype=np.float64)) / max(analysis.items, 1)
+                for name, bag in analysis.bags.items()
+            },
+        }
+        encoder = cls(fields, state, _features(fields, analysis, _outcomes(fields, histories, progress)))
+        encoder._check(progress)
+        return encoder, encoder.encode(analysis)
+
+    @classmethod
+    def restore(cls, fields: Mapping[str, Field], state: dict[str, Any], features: pl.DataFrame) -> Self:
+        """`features` needs feature, field, term and weight, in any row order."""
+        types = {name: SCHEMA[name] for name in features.columns if name in SCHEMA}
+        return cls(_in_use(fields), state, features.cast(pl.Schema(types)))
+
+    def transform(
+        self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None
+    ) -> Vectors:
+        return self.encode(self.analyse(columns, keys=keys, cache=cache))
+
+    def analyse(
+        self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None
+    ) -> Analysis:
+        """Read items as the fit did, for `encode` and `unknown_terms`."""
+        return analyse(self.fields, columns, keys=keys, learned=self.state["learned"], cache=cache)
+
+    def encode(self, analysis: Analysis) -> Vectors:
+        lookups = {name: self._lookup(name, analysis) for name in self._vocabularies}
+        dense = np.zeros((analysis.items, sum(self.state["widths"].values())), np.float32)
+        blocks = []
+        for start in range(0, analysis.items or 1, _BLOCK_ITEMS):
+            rows = slice(start, start + _BLOCK_ITEMS)
+            self._fill_dense(dense[rows], analysis, rows)
+            block = Vectors(self._sparse(analysis, lookups, rows), dense[rows]).storable().unit()
+            dense[rows] = block.dense
+            blocks.append(block.sparse)
+        return Vectors(vstack(blocks, format="csr"), dense)
+
+    def unknown_terms(self, analysis: Analysis) -> tuple[int, int]:
+        """How many of the items' words and tags are not in `features`, and how many there are in all."""
+        unknown = total = 0
+        for name, vocabulary in self._vocabularies.items():
+            if isinstance(self.fields[name], Terms):
+                bag = analysis.bags[name]
+                uses = bag.counts.sum(axis=0, dtype=np.int64)
+                unknown += int(uses[positions(bag.terms, vocabulary["term"]) < 0].sum())
+                total += int(uses.sum())
+        return unknown, total
+
+    @cached_property
+    def dense_spans(self) -> dict[str, tuple[int, int]]:
+        """The columns of the dense part that each field fills."""
+        spans, start = {}, 0
+        for name, width in sorted(self.state["widths"].items()):
+            spans[name] = (start, start + width)
+            start += width
+        return spans
+
+    @cached_property
+    def _groups(self) -> list[list[str]]:
+        return shared_bags(
+            {name: field for name, field in self.fields.items() if name not in self.dense_spans}
+        )
+
+    @cached_property
+    def _vocabularies(self) -> dict[str, pl.DataFrame]:
+        """The rows of `features` for each sparse field."""
+        rows = [self.features.filter(pl.col("field") == "+".join(group)) for group in self._groups]
+        return {name: some for group, some in zip(self._groups, rows, strict=True) for name in group}
+
+    @cached_property
+    def _width(self) -> int:
+        return self.features["feature"].count()
+
+    def _lookup(self, name: str, analysis: Analysis) -> Lookup:
+        terms = analysis.bags[name].terms.to_frame("term")
+        found = terms.join(self._vocabularies[name], on="term", how="left", maintain_order="left")
+        return found["feature"].fill_null(0).to_numpy(), found["weight"].fill_null(0).to_numpy()
+
+    def _sparse(self, analysis: Analysis, lookups: Mapping[str, Lookup], rows: slice) -> csr_array:
+        height = len(range(analysis.items)[rows])
+        whole = csr_array((height, self._width), dtype=np.float32)
+        for group in self._groups:
+            parts = (self._weighed(name, analysis.bags[name].counts[rows], lookups[name]) for name in group)
+            part = Vectors(reduce(add, parts), np.zeros((height, 0), np.float32))
+            whole += _scaled_to(part, max(_length(self.fields[name]) for name in group)).sparse
+        return whole
+
+    def _weighed(self, name: str, counts: csr_array, lookup: Lookup) -> csr_array:
+        field = self.fields[name]
+        features, weights = (column[counts.indices] for column in lookup)
+        values = term_frequencies(field, counts, self.state["lengths"][name]) * weights * field.weight
+        weighed = csr_array((values, features, counts.indptr.copy()), shape=(counts.shape[0], self._width))
+        weighed.eliminate_zeros()
+        return weighed
+
+    def _fill_dense(self, dense: NDArray[np.float32], analysis: Analysis, rows: slice) -> None:
+        for name, (start, stop) in self.dense_spans.items():
+            matrix = analysis.matrices[name][rows]
+            if not (matrix.shape[1] and stop > start):
+                continue
+            if matrix.shape[1] != stop - start:
+                raise CbfError(
+                    f'field "{name}" now has {matrix.shape[1]} dimensions, not {stop - start}', "Fit again."
+                )
+            part = Vectors(csr_array((len(matrix), 0), dtype=np.float32), matrix)
+            dense[:, start:stop] = _scaled_to(part, _length(self.fields[name])).dense
+
+    def _check(self, progress: Progress) -> None:
+        widths = self.state["widths"]
+        if sum(widths.values()) > MAX_NONZEROS:
+            raise CbfError(
+                f"the dense fields have {sum(widths.values()):,} dimensions; the limit is {MAX_NONZEROS:,}",
+                f"Leave out or shorten one of {', '.join(widths)}.",
+            )
+        sizes = widths | {name: rows["feature"].count() for name, rows in self._vocabularies.items()}
+        empty = [f'field "{name}"' for name in self.fields if not sizes[name]]
+        hint = "Check that it has values, and that its options do not drop them all."
+        if len(empty) == len(self.fields):
+            raise CbfError(f"no item has a feature in {' or '.join(empty)}", hint)
+        for field in empty:
+            progress.note(f"No item has a feature in {field}. {hint}")
+
+
+def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:
+    in_use = {name: field for name, field in fields.items() if field.weight}
+    if not in_use:
+        raise CbfError("every field has weight 0", "Give at least one field a weight above 0.")
+    return in_use
+
+
+def _length(field: Field) -> float:
+    return LENGTHS[field.kind] * field.weight
+
+
+def _scaled_to(part: Vectors, length: float) -> Vectors:
+    norms = part.norms()
+    return part.scaled(np.divide(length, norms, out=np.zeros_like(norms), where=norms > 1e-30))
+
+
+def _outcomes(
+    fields: Mapping[str, Field], histories: Histories | None, progress: Progress
+) -> Outcomes | None:
+    if histories:
+        return Outcomes.of_items(histories)
+    for name, field in fields.items():
+        if isinstance(field, Terms) and (field.select or field.weighting):
+            progress.note(f'There are no interactions to select by, so field "{name}" keeps all features.')
+    return None
+
+
+def _features(fields: Mapping[str, Field], analysis: Analysis, outcomes: Outcomes | None) -> pl.DataFrame:
+    tables = [SCHEMA.to_frame()]
+    for group in shared_bags({name: field for name, field in fields.items() if name in analysis.bags}):
+        table = candidates(fields[group[0]], [analysis.bags[name] for name in group], outcomes)
+        tables.append(
+            table.with_columns(feature=None, field=pl.lit("+".join(group))).select(*SCHEMA).cast(SCHEMA)
+        )
+    kept = pl.col("kept")
+    return pl.concat(tables).with_columns(feature=pl.when(kept).then(kept.cum_sum().cast(pl.Int32) - 1))

@@ -1,0 +1,17 @@
+"""Libraries that only some fields need."""
+
+from importlib import import_module
+from typing import Any
+
+from pycbf.errors import CbfError
+
+
+def need(module: str, extra: str) -> Any:
+    """Import a module that comes with one of the package's extras."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise CbfError(
+            f'a field needs "{module}", which cannot be imported: {error}',
+            f'Install it with: pip install "pg-cbf[{extra}]"',
+        ) from None
