@@ -16,7 +16,7 @@ def programs(version: str = DEFAULT_VERSION, progress: Progress = SILENT) -> Pat
     if version not in VERSIONS:
         raise CbfError(f'there is no embedded PostgreSQL "{version}"', f"Choose from {', '.join(VERSIONS)}.")
     prepare_home(home())
-    prefix = home() / f"postgresql-{version}"
+    prefix = programs_folder(version)
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
@@ -28,6 +28,10 @@ def programs(version: str = DEFAULT_VERSION, progress: Progress = SILENT) -> Pat
                 _fetch(version, prefix)
             complete.touch()
     return prefix
+
+
+def programs_folder(version: str) -> Path:
+    return home() / f"postgresql-{version}"
 
 
 def package_cache() -> Path:

@@ -1,0 +1,3 @@
+from pycbf.cli import main
+
+main()

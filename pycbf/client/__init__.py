@@ -1,0 +1,1 @@
+"""The Python API. Every command is a thin layer over it."""

@@ -1,0 +1,168 @@
+"""The way in: a database with cbf, its tables and its recommenders."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+import psycopg
+from psycopg.sql import Literal
+
+from pycbf.client.arguments import as_json
+from pycbf.client.inference import Choice, infer_columns
+from pycbf.client.recommender import Recommender
+from pycbf.client.rows import Rows
+from pycbf.client.servers import choose_dsn, open_connection
+from pycbf.client.session import Parameters, Query, Session
+from pycbf.client.tables import Table
+from pycbf.errors import CbfError
+from pycbf.progress import Progress
+from pycbf.store.install import install, installed
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+    from pycbf.loading import Loaded
+
+
+class Definition(TypedDict, total=False):
+    """The optional arguments of `cbf.create_recommender`. False means that there is no such column."""
+
+    item_key: str | None
+    user_column: str | None
+    item_column: str | None
+    rating_column: Choice
+    time_column: Choice
+    fields: Mapping[str, Any] | None
+    options: Mapping[str, Any] | None
+
+
+COLUMN_ROLES = ("item_key", "user_column", "item_column", "rating_column", "time_column")
+
+
+class LoggedNotes(Progress):
+    def note(self, message: str) -> None:
+        # The lowest level that shows where logging is not set up, as in a notebook.
+        logging.getLogger("pycbf").warning(message)
+
+
+def connect(
+    target: str | psycopg.Connection[Any] | None = None, *, progress: Progress | None = None
+) -> "Database":
+    """Open a database by its connection string, or work on a psycopg connection of your own.
+
+    Without `target`: PYCBF_DSN, then libpq's PG* variables, then the embedded server.
+    Your own connection is never committed, rolled back or closed.
+    Notes go to the logger "pycbf", or to `progress`.
+    """
+    progress = progress or LoggedNotes()
+    if isinstance(target, psycopg.Connection):
+        return Database(target, progress, owns_connection=False)
+    if target is not None and not isinstance(target, str):
+        raise CbfError(
+            f"cannot work on a {type(target).__module__}.{type(target).__name__}",
+            "Give a connection string or a psycopg.Connection (version 3, not async).",
+        )
+    return Database(open_connection(choose_dsn(target, progress)), progress, owns_connection=True)
+
+
+class Database:
+    """Made by `connect`. Like a connection, it serves one thread at a time."""
+
+    def __init__(
+        self, connection: psycopg.Connection[Any], progress: Progress, owns_connection: bool
+    ) -> None:
+        self.connection = connection
+        self.progress = progress
+        self._owns_connection = owns_connection
+        self._session = Session(connection, progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connection, unless it is the caller's."""
+        if self._owns_connection:
+            self.connection.close()
+
+    def install(self) -> None:
+        """Install cbf without extension files, unless the database has it already."""
+        with self._session.job() as connection:
+            install(connection)
+
+    def require_cbf(self) -> None:
+        """Raise unless the database has cbf."""
+        with self._session.job() as connection:
+            if not installed(connection):
+                raise CbfError("cbf is not installed in this database", "Run `pycbf install`.")
+
+    def query(self, sql: Query, parameters: Parameters | None = None) -> Rows:
+        """Run a statement of your own, with psycopg's placeholders."""
+        with self._session.job():
+            return self._session.rows(sql, parameters)
+
+    def load(
+        self,
+        source: "str | os.PathLike[str] | pandas.DataFrame | polars.DataFrame",
+        table: str,
+        **options: Any,
+    ) -> "Loaded":
+        """Make a table of a file or a data frame, in one transaction.
+
+        Options: `key`, and `mode` ("create", "append" or "replace"); for files, those of `pycbf load`.
+        """
+        from pycbf.loading.files import load_file, load_frame
+
+        with self._session.job() as connection:
+            if isinstance(source, str | os.PathLike):
+                return load_file(connection, Path(source), table, progress=self.progress, **options)
+            return load_frame(connection, source, table, progress=self.progress, **options)
+
+    def load_movielens(self, folder: str | os.PathLike[str] | None = None, **options: Any) -> "list[Loaded]":
+        """Make the tables `movies` and `ratings` of a MovieLens folder, or of a download from GroupLens."""
+        from pycbf.loading.movielens import load_movielens
+
+        with self._session.job() as connection:
+            return load_movielens(
+                connection, Path(folder) if folder is not None else None, progress=self.progress, **options
+            )
+
+    def create(
+        self, name: str, items: str, interactions: str, **definition: Unpack[Definition]
+    ) -> Recommender:
+        """Create a recommender over two tables or views, inferring what is left out and plain."""
+        sql = self.create_sql(name, items, interactions, **definition)
+        self.query(sql.encode())
+        self.progress.note(sql)
+        return self.recommender(name)
+
+    def create_sql(self, name: str, items: str, interactions: str, **definition: Unpack[Definition]) -> str:
+        """The statement that `create` would run."""
+        if unknown := definition.keys() - Definition.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given: dict[str, Any] = {**dict.fromkeys(Definition.__annotations__), **definition}
+        self.require_cbf()
+        with self._session.job():
+            tables = Table(self._session, items), Table(self._session, interactions)
+            columns = infer_columns(*tables, {role: given[role] for role in COLUMN_ROLES}, self.progress)
+        arguments = {
+            "items": tables[0].qualified,
+            "interactions": tables[1].qualified,
+            **columns,
+            **{part: as_json(given[part]) for part in ("fields", "options") if given[part] is not None},
+        }
+        lines = [_quoted(name), *(f"{key} => {_quoted(text)}" for key, text in arguments.items() if text)]
+        return "SELECT cbf.create_recommender(" + ",\n  ".join(lines) + ");"
+
+    def recommender(self, name: str) -> Recommender:
+        """An existing recommender."""
+        return Recommender(self._session, name)
+
+
+def _quoted(text: str) -> str:
+    return Literal(text).as_string().strip()

@@ -1,0 +1,152 @@
+"""One recommender: its jobs, and a method for each of its SQL functions."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Unpack
+
+from psycopg.sql import SQL, Identifier, Literal, Placeholder
+
+from pycbf.client import tables
+from pycbf.client.arguments import Id, Ids, Rules, as_array, encode
+from pycbf.client.rows import Rows
+from pycbf.client.session import Session
+from pycbf.store import registry
+from pycbf.store.statements import statement
+
+if TYPE_CHECKING:
+    from pycbf.jobs.fit import FitReport
+    from pycbf.jobs.refresh import RefreshReport
+
+
+class Recommender:
+    """Made by `Database.create` and `Database.recommender`. `definition` is its row in the registry."""
+
+    def __init__(self, session: Session, name: str) -> None:
+        self._session = session
+        self.name = name
+        self.definition = self._look_up()
+
+    def __repr__(self) -> str:
+        return f"<Recommender {self.name}>"
+
+    def fit(self) -> "FitReport":
+        """Compute the model, and replace the old one at a stroke."""
+        from pycbf.jobs.fit import fit
+
+        with self._session.job() as connection:
+            report = fit(connection, self.name, progress=self._session.progress)
+        self.definition = self._look_up()
+        return report
+
+    def refresh(self) -> "RefreshReport":
+        """Bring profiles, popularity and shortlists up to date with the interactions."""
+        from pycbf.jobs.refresh import refresh
+
+        with self._session.job() as connection:
+            return refresh(connection, self.name, progress=self._session.progress)
+
+    def alter(
+        self, *, fields: Mapping[str, Any] | None = None, options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Change fields or options, as `cbf.alter_recommender` does."""
+        self._manage("alter_recommender", fields=fields, options=options)
+        self.definition = self._look_up()
+
+    def drop(self) -> None:
+        """Remove the recommender. The application's tables stay."""
+        self._manage("drop_recommender")
+
+    def recommend(
+        self, user_id: Id | None, k: int = 10, *, columns: Sequence[str] = (), **rules: Unpack[Rules]
+    ) -> Rows:
+        """The user's best unseen items: rank, item_id, score, source, and any `columns` of the items."""
+        return self._with_columns(self._call("recommend", user_id, k=k, **rules), columns)
+
+    def similar_items(
+        self, item_id: Id, k: int = 10, *, columns: Sequence[str] = (), **rules: Unpack[Rules]
+    ) -> Rows:
+        """The items most like this one, in the form of `recommend`."""
+        return self._with_columns(self._call("similar_items", item_id, k=k, **rules), columns)
+
+    def recommend_for(
+        self,
+        liked: Ids | None = None,
+        disliked: Ids | None = None,
+        features: Sequence[str] | None = None,
+        k: int = 10,
+        *,
+        columns: Sequence[str] = (),
+        **rules: Unpack[Rules],
+    ) -> Rows:
+        """`recommend` for a visitor known only by some items, or by features such as "genres=Comedy"."""
+        rows = self._call("recommend_for", liked=liked, disliked=disliked, features=features, k=k, **rules)
+        return self._with_columns(rows, columns)
+
+    def audience(self, item_id: Id, k: int = 10) -> Rows:
+        """Who would like this item and has not seen it: rank, user_id, score."""
+        return self._call("audience", item_id, k=k)
+
+    def explain(self, user_id: Id, item_id: Id) -> Rows:
+        """What makes up the item's score for this user: kind, reason, contribution."""
+        return self._call("explain", user_id, item_id)
+
+    def taste(self, user_id: Id, k: int = 10) -> Rows:
+        """The heaviest features of the user's profile: feature, weight."""
+        return self._call("taste", user_id, k=k)
+
+    def item_features(self, item_id: Id, k: int = 10) -> Rows:
+        """The item's heaviest features: feature, weight."""
+        return self._call("item_features", item_id, k=k)
+
+    def items(self, ids: Ids, columns: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Some columns of these items, by the text of each id. Unknown ids are left out."""
+        query = statement(
+            tables.SQL / "items.sql",
+            items=SQL(self.definition.items),
+            key=self.definition.item_key,
+            id="cbf item id",
+            columns=SQL(", ").join(Identifier("i", name) for name in columns),
+            ids=Literal(as_array(ids)),  # beside parameters, a % in a column's name would be a placeholder
+        )
+        rows = self._session.rows(query, prepare=False)  # the table may be retyped
+        return {row.pop("cbf item id"): row for row in rows}
+
+    def item_columns(self) -> list[tables.Column]:
+        """The columns that the items have now."""
+        return tables.Table(self._session, self.definition.items).columns
+
+    def _with_columns(self, rows: Rows, columns: Sequence[str]) -> Rows:
+        if not columns:
+            return rows
+        columns = [columns] if isinstance(columns, str) else columns
+        labels = {name: f"item.{name}" if name in rows.columns else name for name in columns}
+        items = self.items(rows.column("item_id"), columns)
+        for row in rows:
+            item = items.get(str(row["item_id"]), {})
+            row.update({label: item.get(name) for name, label in labels.items()})
+        return Rows(rows, [*rows.columns, *labels.values()])
+
+    def _call(self, function: str, *ids: Id | None, **arguments: Any) -> Rows:
+        named = encode(arguments)
+        key_types = self.definition.item_type, self.definition.user_type
+        query = _call_text(self.name, function, len(ids), tuple(named), key_types)
+        return self._session.rows(query, [*as_array(ids), *named.values()])
+
+    def _manage(self, function: str, **arguments: Any) -> None:
+        named = encode(arguments)
+        with self._session.job():
+            self._session.rows(_call_text("cbf", function, 1, tuple(named)), [self.name, *named.values()])
+
+    def _look_up(self) -> registry.Recommender:
+        with self._session.job() as connection:
+            return registry.lookup(connection, self.name)
+
+
+@lru_cache(maxsize=256)
+def _call_text(
+    schema: str, function: str, positional: int, names: tuple[str, ...], key_types: tuple[str, ...] = ()
+) -> bytes:
+    """A function call. `key_types` sets it apart from a statement prepared for a dropped namesake."""
+    arguments = [Placeholder()] * positional + [SQL("{} => %s").format(Identifier(name)) for name in names]
+    call = SQL("SELECT * FROM {}({})").format(Identifier(schema, function), SQL(", ").join(arguments))
+    return call.as_bytes() + f" -- {key_types}".encode()

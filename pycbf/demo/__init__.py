@@ -1,0 +1,1 @@
+"""A recommender to try: films, in a schema of their own."""

@@ -1,0 +1,38 @@
+"""The user's own embedded server, whose data lasts."""
+
+import os
+
+import psycopg
+
+from pycbf.embedded.cluster import Cluster
+from pycbf.embedded.programs import DEFAULT_VERSION, VERSIONS, programs, programs_folder
+from pycbf.embedded.system import home, locked, readable_by_all
+from pycbf.progress import SILENT, Progress
+from pycbf.store.install import install_extension, installed
+
+
+def chosen_version() -> str:
+    return os.environ.get("PYCBF_POSTGRES") or DEFAULT_VERSION
+
+
+def start(progress: Progress = SILENT) -> Cluster:
+    """The embedded server, running and with cbf ready. Fetches, creates and starts whatever is missing."""
+    version = chosen_version()
+    programs(version, progress)
+    cluster = _cluster(version)
+    cluster.start()
+    with locked(cluster.folder), psycopg.connect(cluster.dsn, autocommit=True) as connection:
+        if not installed(connection):
+            with readable_by_all():
+                install_extension(str(cluster.bin("pg_config")))
+            connection.execute("CREATE EXTENSION cbf CASCADE")
+    return cluster
+
+
+def stop() -> list[Cluster]:
+    """Stop the embedded server of every version, and return those that were running."""
+    return [cluster for cluster in map(_cluster, VERSIONS) if cluster.stop()]
+
+
+def _cluster(version: str) -> Cluster:
+    return Cluster(home() / f"server-{version}", programs_folder(version))
