@@ -1,0 +1,101 @@
+"""The fit: from the items and interactions to a whole new model."""
+
+import time
+from dataclasses import dataclass
+
+from pycbf.catalogue import Catalogue, Users
+from pycbf.errors import CbfError
+from pycbf.features.encoder import Encoder
+from pycbf.features.fields import parse_fields
+from pycbf.jobs.effort import draw_trials, least_effort
+from pycbf.progress import SILENT, Progress
+from pycbf.rankings import rank_hubs, rank_neighbours, rank_shortlists
+from pycbf.store.embeddings import StoredEmbeddings
+from pycbf.store.reading import Sizes, one_row, read_items, read_users
+from pycbf.store.registry import Recommender, lookup
+from pycbf.store.statements import Connection, job_transaction
+from pycbf.store.writing import vacuum, writing
+
+
+@dataclass(frozen=True)
+class FitReport:
+    name: str
+    items: int
+    features: int
+    users: int
+    interactions: int
+    like_threshold: float | None
+    seconds: float
+
+
+def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitReport:
+    """Compute first, holding no lock; then replace the model in one transaction."""
+    started = time.perf_counter()
+    recommender = lookup(connection, name)
+    fields = parse_fields(recommender.fields)
+    with progress.step("Reading"), job_transaction(connection) as cursor:
+        sizes = Sizes(*one_row(cursor, recommender, "sizes"))
+        threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
+        catalogue, columns = read_items(cursor, recommender, recommender.fields)
+        users = read_users(cursor, recommender, catalogue, threshold)
+    _review(recommender, catalogue, users, threshold, progress)
+
+    cache = StoredEmbeddings(connection, recommender)
+    encoder, vectors = Encoder.fit(
+        fields, columns, keys=catalogue.keys, histories=users.histories, cache=cache, progress=progress
+    )
+    del columns
+    with progress.step("Neighbours", len(catalogue)) as advance:
+        neighbours = rank_neighbours(catalogue, vectors, sizes.neighbours, advance)
+        hubs = rank_hubs(catalogue, vectors)
+    with progress.step("Shortlists", len(users)) as advance:
+        shortlists = rank_shortlists(catalogue, vectors, users, sizes.shortlist, advance)
+        trials = draw_trials(catalogue, vectors, users)
+
+    with progress.step("Publishing"), writing(connection, recommender) as writer:
+        if lookup(connection, name) != recommender:
+            raise CbfError(
+                f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}"
+            )
+        last_slot = len(catalogue) - 1
+        writer.run("clear")
+        writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
+        writer.encoder(encoder)
+        writer.vectors(catalogue, vectors)
+        writer.neighbours(catalogue.slots, neighbours)
+        writer.tenants(catalogue, hubs)
+        writer.shortlists(users, shortlists, last_slot)
+        cache.prune(writer.cursor)
+        writer.run("analyze")
+        writer.run("write_effort", [least_effort(writer, trials)])
+        writer.run("refresh")
+    vacuum(connection, recommender)
+    return FitReport(
+        name,
+        items=len(catalogue),
+        features=vectors.sparse.shape[1] + vectors.dense.shape[1],
+        users=len(users),
+        interactions=len(users.histories),
+        like_threshold=recommender.options.get("like_threshold", threshold),
+        seconds=round(time.perf_counter() - started, 2),
+    )
+
+
+def _review(
+    recommender: Recommender, catalogue: Catalogue, users: Users, threshold: float | None, progress: Progress
+) -> None:
+    """Refuse what cannot be fitted, and say what will surprise."""
+    if not catalogue:
+        raise CbfError(
+            f"{recommender.items} has no items", f"Load some, then run: pycbf fit {recommender.name}"
+        )
+    if threshold is not None and "like_threshold" not in recommender.options:
+        progress.note(
+            f"Ratings of {threshold:g} or more count as likes. The option like_threshold changes that."
+        )
+    if not users:
+        progress.note(f"{recommender.interactions} has no interactions yet. Each new one counts at once.")
+    elif not users.histories:
+        progress.note(f"No {recommender.item_column} in {recommender.interactions} is the key of an item.")
+    elif not (users.histories.weights > 0).any():
+        progress.note("No interaction counts as a like. Check the ratings and the options that weigh them.")

@@ -1,0 +1,1 @@
+DELETE FROM _model_.shortlists WHERE user_id = ANY(%s::_user_key_[]);

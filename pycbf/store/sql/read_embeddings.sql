@@ -1,0 +1,1 @@
+SELECT e.digest, e.embedding FROM _model_.embeddings AS e WHERE e.model = %s AND e.digest = ANY(%b::bytea[]);

@@ -1,0 +1,1 @@
+CALL _api_.refresh();

@@ -1,0 +1,4 @@
+-- Truncating would lock readers out for a moment.
+VACUUM (TRUNCATE FALSE, SKIP_LOCKED)
+_model_.state, _model_.features, _model_.vectors, _model_.neighbours, _model_.tenants, _model_.shortlists,
+_model_.likes, _model_.popularity, _api_.profiles;

@@ -1,0 +1,1 @@
+UPDATE _model_.state SET effort = %s WHERE only_row;

@@ -1,0 +1,1 @@
+INSERT INTO _model_.encoder (fields, state, dense_spans) VALUES (%s, %s, %s);

@@ -1,0 +1,262 @@
+-- Creating, changing and dropping recommenders. Each one keeps its own definition, in the schema cbf_NAME beside its
+-- model, so the extension owns no data and whoever may create a schema may create a recommender.
+
+CREATE OR REPLACE FUNCTION cbf._names() RETURNS SETOF text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT substr(n.nspname, 5) FROM pg_namespace AS n
+    INNER JOIN pg_class AS c ON n.oid = c.relnamespace
+    WHERE n.nspname ~ '^cbf_[a-z][a-z0-9_]*$' AND c.relname = 'definition' AND c.relkind = 'r' AND NOT c.relrowsecurity
+        AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+    ORDER BY n.nspname;
+END;
+
+CREATE OR REPLACE FUNCTION cbf._definition(name text) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    definition jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM cbf._names() AS n WHERE n = name) THEN
+        RAISE undefined_object USING
+            MESSAGE = format('there is no recommender "%s" that role %I may use', name, current_user),
+            HINT = coalesce(
+                'The recommenders are ' || (SELECT string_agg(n, ', ') FROM cbf._names() AS n) || '.',
+                'Create one with cbf.create_recommender() or pycbf create.'
+            );
+    END IF;
+    EXECUTE format('SELECT d.definition FROM %I.definition AS d', 'cbf_' || name) INTO definition;
+    RETURN definition;
+END
+$$;
+
+-- Jobs and changes to one recommender take turns. Readers never take this lock.
+CREATE OR REPLACE FUNCTION cbf._lock(name text) RETURNS void
+LANGUAGE sql
+RETURN pg_advisory_xact_lock(hashtextextended('cbf.' || name, 0));
+
+-- Run one of the scripts of sql/recommender with its tokens replaced.
+CREATE OR REPLACE FUNCTION cbf._run(script text, definition jsonb) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    token text;
+    replacement text;
+BEGIN
+    FOR token, replacement IN VALUES
+        ('_api_', quote_ident(definition ->> 'name')),
+        ('_model_', quote_ident('cbf_' || (definition ->> 'name'))),
+        ('_item_key_', (definition ->> 'item_type')::regtype::text),
+        ('_user_key_', (definition ->> 'user_type')::regtype::text),
+        ('_tenant_key_', (definition ->> 'tenant_type')::regtype::text),
+        ('_vector_', (SELECT e.extnamespace::regnamespace::text FROM pg_extension AS e WHERE e.extname = 'vector'))
+    LOOP
+        script := regexp_replace(script, '\m' || token || '\M', replace(replacement, '\', '\\'), 'g');
+    END LOOP;
+    EXECUTE script;
+END
+$$;
+
+-- Check a definition against the relations as they are, and fill in the types of its keys.
+CREATE OR REPLACE FUNCTION cbf._checked(definition jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    items regclass := cbf._relation(definition ->> 'items', 'items');
+    log regclass := cbf._relation(definition ->> 'interactions', 'interactions');
+    item_type text := cbf._key_type(items, definition ->> 'item_key', 'item_key');
+    tenant_column text := definition #>> '{options, tenant_column}';
+    options jsonb;
+BEGIN
+    PERFORM cbf._check_fields(items, definition -> 'fields');
+    PERFORM cbf._check_options(definition);
+    IF cbf._key_type(log, definition ->> 'item_column', 'item_column') <> item_type THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format(
+                'item_column "%s" is of type %s, but the key of %s is of type %s', definition ->> 'item_column',
+                (cbf._column(log, definition ->> 'item_column')).type, cbf._qualified(items), item_type
+            ),
+            HINT = 'Give the column that refers to the items, or a view that casts it.';
+    END IF;
+    -- A null option is one left out, but a null inside `eligible` is a condition.
+    SELECT jsonb_object_agg(o.key, CASE o.key WHEN 'eligible' THEN o.value ELSE jsonb_strip_nulls(o.value) END)
+    INTO options FROM jsonb_each(definition -> 'options') AS o WHERE o.value <> 'null';
+    RETURN definition || jsonb_build_object(
+        'items', cbf._qualified(items),
+        'interactions', cbf._qualified(log),
+        'options', coalesce(options, '{}'),
+        'item_type', item_type,
+        'user_type', cbf._key_type(log, definition ->> 'user_column', 'user_column'),
+        'tenant_type', CASE WHEN tenant_column IS NULL THEN 'text'
+            ELSE cbf._key_type(items, tenant_column, 'tenant_column') END
+    );
+END
+$$;
+
+-- Store a definition, and write the recommender's functions for it.
+CREATE OR REPLACE FUNCTION cbf._define(definition jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cbf._bind(definition);
+    PERFORM cbf._run(cbf._function_script(), definition);
+    EXECUTE format('CALL %I.define($1)', 'cbf_' || (definition ->> 'name')) USING definition;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION cbf._primary_key(relation regclass) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    key text := (
+        SELECT a.attname FROM pg_constraint AS c, pg_attribute AS a
+        WHERE c.conrelid = relation AND c.contype = 'p' AND a.attrelid = relation AND c.conkey = ARRAY[a.attnum]
+    );
+BEGIN
+    IF key IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s has no primary key of one column', cbf._qualified(relation)),
+            HINT = 'Name the column that identifies an item in item_key.';
+    END IF;
+    RETURN key;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION cbf.create_recommender(
+    name text,
+    items text,
+    interactions text,
+    user_column text DEFAULT 'user_id',
+    item_column text DEFAULT 'item_id',
+    rating_column text DEFAULT NULL,
+    time_column text DEFAULT NULL,
+    item_key text DEFAULT NULL,
+    fields jsonb DEFAULT NULL,
+    options jsonb DEFAULT '{}'
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    relation regclass := cbf._relation(items, 'items');
+    definition jsonb;
+    taken text := (SELECT min(n.nspname) FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name));
+BEGIN
+    IF (name COLLATE "C" ~ '^(?!pg_|cbf_)[a-z][a-z0-9_]{0,58}$') IS NOT TRUE THEN
+        RAISE invalid_name USING
+            MESSAGE = format('"%s" cannot be the name of a recommender', name),
+            HINT = 'Use up to 59 of a-z, 0-9 and _, starting with a letter and not with pg_ or cbf_.';
+    ELSIF taken IS NOT NULL THEN
+        RAISE duplicate_schema USING
+            MESSAGE = format('schema "%s" already exists', taken),
+            HINT = 'Choose another name; change an existing recommender with cbf.alter_recommender().';
+    END IF;
+
+    item_key := coalesce(item_key, cbf._primary_key(relation));
+    fields := coalesce(fields, cbf._inferred_fields(relation, array_remove(ARRAY[
+        item_key, options ->> 'tenant_column', options ->> 'group_column', options ->> 'item_time_column'
+    ], NULL)));
+    definition := cbf._checked(jsonb_build_object(
+        'name', name, 'items', items, 'item_key', item_key, 'fields', fields, 'options', coalesce(options, '{}'),
+        'interactions', interactions, 'user_column', user_column, 'item_column', item_column,
+        'rating_column', rating_column, 'time_column', time_column, 'version', cardinality(cbf._table_scripts())
+    ));
+
+    EXECUTE format('CREATE SCHEMA %I; CREATE SCHEMA %I', name, 'cbf_' || name);
+    PERFORM cbf._run(array_to_string(cbf._table_scripts(), E'\n'), definition);
+    PERFORM cbf._define(definition);
+    IF cbf._missing_index(definition) IS NOT NULL THEN
+        RAISE NOTICE 'every call reads all of % until it has an index on its users', definition ->> 'interactions'
+            USING HINT = cbf._missing_index(definition);
+    END IF;
+END
+$$;
+
+COMMENT ON FUNCTION cbf.create_recommender IS
+'Create the schema `name`, with recommend() and its kin, over a table of items and a table of interactions. Then run: pycbf fit NAME';
+
+CREATE OR REPLACE FUNCTION cbf.alter_recommender(name text, fields jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    was jsonb;
+    definition jsonb;
+BEGIN
+    PERFORM cbf._lock(name);
+    was := cbf._definition(name);
+    PERFORM cbf._check(coalesce(options, '{}'), '{"type": "object"}', 'options');
+    definition := cbf._checked(was || jsonb_build_object(
+        'fields', coalesce(fields, was -> 'fields'), 'options', (was -> 'options') || coalesce(options, '{}')
+    ));
+    IF definition #> '{options, tenant_column}' IS DISTINCT FROM was #> '{options, tenant_column}' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'tenant_column cannot be changed',
+            HINT = 'Create another recommender with the new tenant_column.';
+    END IF;
+    PERFORM cbf._define(definition);
+    IF definition -> 'fields' <> was -> 'fields' THEN
+        RAISE NOTICE 'the new fields count from the next fit' USING HINT = format('Run: pycbf fit %s', name);
+    END IF;
+END
+$$;
+
+COMMENT ON FUNCTION cbf.alter_recommender IS
+'Replace a recommender''s fields (from the next fit), or change the options given (at once; null removes one).';
+
+-- The objects outside a recommender's two schemas that dropping them would take along.
+CREATE OR REPLACE FUNCTION cbf._dependents(name text) RETURNS SETOF text
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH schemas AS (
+        SELECT n.oid, n.nspname FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name)
+    ),
+
+    members AS (
+        SELECT d.classid, d.objid FROM pg_depend AS d
+        WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid IN (SELECT schemas.oid FROM schemas)
+    ),
+
+    with_types AS (
+        SELECT members.classid, members.objid FROM members
+        UNION ALL
+        SELECT t.tableoid, t.oid FROM pg_type AS t WHERE t.typnamespace IN (SELECT schemas.oid FROM schemas)
+    )
+
+    SELECT DISTINCT regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '')
+    FROM pg_depend AS d, pg_identify_object_as_address(d.classid, d.objid, 0) AS a
+    WHERE d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (SELECT w.classid, w.objid FROM with_types AS w)
+        AND split_part(a.object_names[1], '.', 1) NOT IN (name, quote_ident(name), 'cbf_' || name)
+    UNION
+    -- Tables and views that the application put in the schema that it calls.
+    SELECT pg_describe_object(c.tableoid, c.oid, 0) FROM pg_class AS c
+    WHERE c.relnamespace = to_regnamespace(quote_ident(name)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+        AND c.relname NOT IN ('profiles', 'features');
+END;
+
+CREATE OR REPLACE FUNCTION cbf.drop_recommender(name text, if_exists boolean DEFAULT FALSE) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    dependents text;
+BEGIN
+    PERFORM cbf._lock(name);
+    IF if_exists AND NOT EXISTS (SELECT FROM cbf._names() AS n WHERE n = name) THEN
+        RETURN;
+    END IF;
+    PERFORM cbf._definition(name);
+    dependents := (SELECT string_agg(d, ', ' ORDER BY d) FROM cbf._dependents(name) AS d);
+    IF dependents IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('recommender "%s" is used by %s', name, dependents),
+            HINT = 'Drop or move those first.';
+    END IF;
+    EXECUTE format('DROP SCHEMA IF EXISTS %I, %I CASCADE', name, 'cbf_' || name);
+END
+$$;
+
+COMMENT ON FUNCTION cbf.drop_recommender IS
+'Drop a recommender and its model. Refuses while other objects depend on it; never touches the items or interactions.';
+
+CREATE OR REPLACE VIEW cbf.recommenders AS
+SELECT d.*
+FROM cbf._names() AS n (name), jsonb_to_record(cbf._definition(n.name)) AS d (
+    name text, items text, item_key text, fields jsonb, interactions text, user_column text, item_column text,
+    rating_column text, time_column text, options jsonb, item_type text, user_type text, version int
+);
+
+COMMENT ON VIEW cbf.recommenders IS 'The recommenders that you may use, and what each is bound to.';
+
+GRANT USAGE ON SCHEMA cbf TO public;
+GRANT SELECT ON cbf.recommenders TO public;

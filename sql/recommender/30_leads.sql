@@ -1,0 +1,175 @@
+-- What to rank for: a user, an item or a list of likes becomes a profile, with leads to its best items.
+
+CREATE OR REPLACE FUNCTION _model_.shortlist_size() RETURNS int
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 400;
+
+CREATE OR REPLACE FUNCTION _model_.neighbours_size() RETURNS int
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 100;
+
+CREATE OR REPLACE FUNCTION _model_.fitted() RETURNS _model_.state
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    state _model_.state;
+BEGIN
+    SELECT * INTO state FROM _model_.state;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('recommender "%s" is not fitted', _model_.binding() ->> 'name'),
+            HINT = format('Run: pycbf fit %s', _model_.binding() ->> 'name');
+    END IF;
+    RETURN state;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION _model_.slots_after(slot int, state _model_.state) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF slot >= state.last_slot THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY(SELECT v.slot FROM _model_.vectors AS v WHERE v.slot BETWEEN slots_after.slot + 1 AND state.last_slot);
+END
+$$;
+
+-- The interests that a visitor ticked, as an item that has just those features; NULL if none is known.
+CREATE OR REPLACE FUNCTION _model_.ticked(features text[]) RETURNS _vector_.sparsevec
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    unknown text := (
+        SELECT min(g) FROM unnest(features) AS g
+        WHERE strpos(g, '=') > 0 AND NOT _model_.binding() -> 'fields' ? split_part(g, '=', 1)
+    );
+BEGIN
+    IF unknown IS NOT NULL THEN
+        RAISE undefined_column USING
+            MESSAGE = format('features: "%s" does not name a field', unknown),
+            HINT = format('Write field=value. The fields are %s.', (
+                SELECT string_agg(k, ', ') FROM jsonb_object_keys(_model_.binding() -> 'fields') AS k
+            ));
+    END IF;
+    RETURN (
+        SELECT _vector_.l2_normalize(_model_.sparsevec(array_agg(t.feature + 1), array_agg(1::float8)))
+        FROM (
+            SELECT DISTINCT f.feature
+            FROM unnest(features) AS g (given)
+            INNER JOIN _model_.features AS f ON lower(f.label) = lower(substr(g.given, strpos(g.given, '=') + 1))
+            WHERE f.feature IS NOT NULL AND (strpos(g.given, '=') = 0 OR split_part(g.given, '=', 1) = ANY(f.field || string_to_array(f.field, '+')))
+        ) AS t
+        HAVING count(*) > 0
+    );
+END
+$$;
+
+CREATE OR REPLACE FUNCTION _model_.for_items(
+    item_ids _item_key_[], weights float8[], state _model_.state, features text[] DEFAULT NULL,
+    OUT profile _model_.profile, OUT leads _model_.leads
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ticked _vector_.sparsevec := CASE WHEN features IS NOT NULL THEN _model_.ticked(features) END;
+    mean record := _model_.mean(item_ids, weights);
+BEGIN
+    IF ticked IS NOT NULL THEN
+        profile := _model_.unit((ticked, NULL, 1, mean.sparse, mean.dense, mean.scale));
+    ELSIF mean.slots IS NOT NULL THEN
+        profile := _model_.unit((mean.sparse, mean.dense, mean.scale, NULL, NULL, NULL));
+        leads := (
+            NULL, NULL, NULL, 0, mean.slots, mean.slot_weights, profile.base_weight / mean.scale,
+            _model_.slots_after(state.linked_slot, state), FALSE
+        );
+    END IF;
+END
+$$;
+
+-- Whether the vectors that a shortlist's mean was made of are still the stored ones.
+CREATE OR REPLACE FUNCTION _model_.is_intact(kept _model_.shortlists, last_slot int) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF kept.last_slot = last_slot THEN
+        RETURN TRUE;
+    END IF;
+    RETURN (
+        SELECT count(*) = kept.summed AND coalesce(max(v.slot) <= kept.last_slot, TRUE)
+        FROM unnest(kept.item_ids, kept.weights) AS w (item_id, weight),
+            LATERAL (SELECT * FROM _model_.vectors AS v WHERE v.item_id = w.item_id LIMIT 1) AS v
+        WHERE w.weight <> 0 AND v.sparse IS NOT NULL
+    );
+END
+$$;
+
+-- A sum is linear, so the live profile is the shortlist's plus the few items whose weight has changed since.
+CREATE OR REPLACE FUNCTION _model_.for_user(
+    user_id _user_key_, tenant text, include_seen boolean, state _model_.state,
+    OUT profile _model_.profile, OUT leads _model_.leads, OUT seen _item_key_[],
+    OUT item_ids _item_key_[], OUT weights float8[]
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    kept _model_.shortlists;
+    live record;
+    fresh record;
+BEGIN
+    SELECT * INTO kept FROM _model_.shortlists AS s WHERE s.user_id = for_user.user_id AND s.tenant = for_user.tenant;
+
+    SELECT
+        array_agg(d.item_id) FILTER (WHERE d.hides) AS seen,
+        array_agg(d.item_id) FILTER (WHERE d.was IS NOT NULL AND d.hides IS NOT TRUE) AS freed,
+        array_agg(d.item_id) FILTER (WHERE d.weight <> 0) AS item_ids,
+        array_agg(d.weight) FILTER (WHERE d.weight <> 0) AS weights,
+        array_agg(d.item_id) FILTER (WHERE abs(d.change) > 1e-6 * abs(coalesce(d.was, 0)) + 1e-30) AS changed,
+        array_agg(d.change) FILTER (WHERE abs(d.change) > 1e-6 * abs(coalesce(d.was, 0)) + 1e-30) AS changes
+    INTO live
+    FROM (
+        SELECT item_id, h.hides AND NOT include_seen AS hides, h.weight, o.was,
+            coalesce(h.weight, 0) - coalesce(o.was, 0) AS change
+        FROM _model_.history(FALSE, for_user.user_id, for_user.tenant, state.like_threshold, kept.anchor) AS h
+        FULL JOIN (SELECT unnest(kept.item_ids) AS item_id, unnest(kept.weights)::float8 AS was) AS o USING (item_id)
+    ) AS d;
+    seen := live.seen;
+    item_ids := live.item_ids;
+    weights := live.weights;
+
+    IF kept.sparse IS NOT NULL AND 0 < ANY(live.weights) AND (cardinality(live.changed) < cardinality(live.item_ids)) IS NOT FALSE
+        AND _model_.is_intact(kept, state.last_slot)
+    THEN
+        fresh := _model_.mean(live.changed, live.changes);
+        profile := _model_.unit((kept.sparse, kept.dense, kept.scale, fresh.sparse, fresh.dense, fresh.scale));
+        leads := (
+            kept.slots, kept.scores, _model_.shortlist_size(),
+            profile.base_weight * sqrt(_model_.dot(profile.base, profile.base_dense, profile.base, profile.base_dense)),
+            fresh.slots, fresh.slot_weights, profile.base_weight / kept.scale,
+            _model_.slots_after(CASE WHEN fresh.slots IS NULL THEN kept.last_slot ELSE least(kept.last_slot, state.linked_slot) END, state),
+            fresh.sparse IS NULL AND live.freed IS NULL AND kept.last_slot = state.last_slot
+        );
+    END IF;
+    IF profile.base IS NULL THEN
+        fresh := _model_.for_items(live.item_ids, live.weights, state);
+        profile := fresh.profile;
+        leads := fresh.leads;
+        leads.slots := kept.slots;
+    END IF;
+    IF live.freed IS NOT NULL THEN
+        leads.others := leads.others || ARRAY(SELECT v.slot FROM _model_.vectors AS v WHERE v.item_id = ANY(live.freed));
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION _model_.for_item(
+    item_id _item_key_, state _model_.state, OUT profile _model_.profile, OUT leads _model_.leads
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    item record;
+BEGIN
+    SELECT v.sparse, v.dense, n.slots, n.scores INTO item
+    FROM _model_.vectors AS v LEFT JOIN _model_.neighbours AS n ON v.slot = n.slot
+    WHERE v.item_id = for_item.item_id;
+    profile := (item.sparse, item.dense, 1, NULL, NULL, NULL);
+    leads := (
+        item.slots, item.scores, _model_.neighbours_size(), CASE WHEN item.slots IS NOT NULL THEN 1 END, NULL, NULL, NULL,
+        _model_.slots_after(state.linked_slot, state), item.slots IS NOT NULL AND state.linked_slot = state.last_slot
+    );
+END
+$$;

@@ -1,0 +1,154 @@
+-- Cheap ways to the head of a profile's ranking. Each returns NULL where it cannot reach `depth` items down.
+
+CREATE OR REPLACE FUNCTION _model_.popular(tenant text, depth int) RETURNS _model_.ranking
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_items _model_.ranking;
+BEGIN
+    SELECT array_agg(p.item_id), array_agg(p.score), 0, CASE WHEN count(*) < depth THEN 1e-9 ELSE min(p.score) END
+    INTO found_items
+    FROM (
+        SELECT * FROM _model_.popularity AS p WHERE p.tenant = popular.tenant ORDER BY p.score DESC, p.item_id LIMIT depth
+    ) AS p;
+    RETURN found_items;
+END
+$$;
+
+-- A stored ranking's items and scores, read only as far as the caller goes.
+CREATE OR REPLACE FUNCTION _model_.unpacked(slots int[], scores int[]) RETURNS TABLE (item_id _item_key_, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT v.item_id, s.millionths::float8 / 1000000 AS score
+    FROM (SELECT unnest(slots) AS slot, unnest(scores) AS millionths) AS s,
+        LATERAL (SELECT w.item_id FROM _model_.vectors AS w WHERE w.slot = s.slot LIMIT 1) AS v;
+END;
+
+-- The most that an item beyond the first `depth` of a stored ranking can have scored in it.
+CREATE OR REPLACE FUNCTION _model_.cutoff(scores int[], capacity int, depth int) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(scores[least(depth, capacity)], 0)::float8 / 1000000;
+
+CREATE OR REPLACE FUNCTION _model_.stored(leads _model_.leads, depth int) RETURNS _model_.ranking
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_items _model_.ranking;
+BEGIN
+    SELECT array_agg(u.item_id), array_agg(u.score), count(*), _model_.cutoff(leads.scores, leads.capacity, depth)
+    INTO found_items
+    FROM _model_.unpacked(leads.slots[:depth], leads.scores[:depth]) AS u;
+    RETURN found_items;
+END
+$$;
+
+-- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. An item outside them is
+-- past the cut-off of every one of those lists, which bounds its score.
+CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, depth int, nearest int)
+RETURNS _model_.ranking
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    slots int[] := CASE WHEN leads.weight > 0 THEN leads.slots[:depth] END || leads.others;
+    -- The margin covers the rounding of the stored scores, and sends ties at the bound to a wider search.
+    bound float8 := leads.weight * _model_.cutoff(leads.scores, leads.capacity, depth) + 2e-6;
+    near record;
+    found_items _model_.ranking;
+BEGIN
+    FOR n IN 1..coalesce(cardinality(leads.raised), 0) LOOP
+        SELECT x.slots[:nearest] AS slots, _model_.cutoff(x.scores, _model_.neighbours_size(), nearest) AS cutoff
+        INTO near FROM _model_.neighbours AS x WHERE x.slot = leads.raised[n];
+        slots := slots || near.slots || leads.raised[n];
+        bound := bound + leads.raised_by[n] * leads.per_weight * coalesce(near.cutoff, 1);
+    END LOOP;
+
+    SELECT array_agg(c.item_id), array_agg(c.score), count(*), bound INTO found_items
+    FROM (
+        SELECT v.item_id, _model_.score(profile, v) AS score FROM _model_.vectors AS v
+        WHERE v.slot = ANY(slots) AND v.sparse IS NOT NULL ORDER BY 2 DESC, 1
+    ) AS c;
+    RETURN found_items;
+END
+$$;
+
+-- Hop along the neighbours. The best items so far vote for theirs and the most voted are scored, twice as many in
+-- each round, until a round leaves the best 2 * depth as they were. Gives up where a scan would cost less.
+CREATE OR REPLACE FUNCTION _model_.walked(
+    profile _model_.profile, leads _model_.leads, rules _model_.rules, depth int, effort int
+) RETURNS _model_.ranking
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    watched int := 2 * greatest(depth, 10) * effort;
+    width int := watched;
+    voters int[] := leads.raised[:30 * effort] || leads.slots[:10];
+    picks int[];
+    tried int[];
+    tenant _model_.tenants;
+    best record;
+    settled int[];
+    growth int := 1;
+BEGIN
+    SELECT * INTO tenant FROM _model_.tenants AS t WHERE t.tenant = rules.tenant;
+    picks := tenant.hubs || leads.slots[:5 * watched] || leads.others || leads.raised[:50];
+    SELECT NULL::int[] AS slots, NULL::_item_key_[] AS item_ids, NULL::float8[] AS scores, 0::bigint AS met INTO best;
+
+    WHILE coalesce(cardinality(tried), 0) + coalesce(cardinality(picks), 0) + 10 * width BETWEEN 1 AND tenant.items / 8 LOOP
+        picks := picks || ARRAY(
+            SELECT n.slot FROM (
+                SELECT unnest(x.slots) AS slot, unnest(x.scores) AS score
+                FROM _model_.neighbours AS x WHERE x.slot = ANY(voters)
+            ) AS n
+            GROUP BY n.slot HAVING sum(n.score) >= 0 AND n.slot NOT IN (SELECT unnest(tried))
+            ORDER BY sum(n.score) DESC LIMIT 10 * width
+        );
+        SELECT array_agg(c.slot) AS slots, array_agg(c.item_id) AS item_ids, array_agg(c.score) AS scores, count(*) AS met
+        INTO best
+        FROM (
+            SELECT unnest(best.slots) AS slot, unnest(best.item_ids) AS item_id, unnest(best.scores) AS score
+            UNION ALL
+            SELECT v.slot, v.item_id, _model_.score(profile, v) FROM _model_.vectors AS v
+            WHERE v.slot = ANY(picks) AND v.sparse IS NOT NULL AND v.item_id NOT IN (SELECT unnest(rules.hidden))
+                AND (_model_.option('tenant_column') IS NULL OR v.tenant || '' = rules.tenant)
+            ORDER BY 3 DESC, 2
+        ) AS c;
+        tried := tried || picks;
+
+        IF best.slots[:watched] = settled THEN
+            -- Where row-level security or deletions have removed most of the neighbours, the rest prove nothing.
+            RETURN CASE WHEN best.met >= greatest(watched, cardinality(tried) / 3) THEN
+                (best.item_ids, best.scores, best.met, greatest(best.scores[watched / 2], 1e-6))::_model_.ranking
+            END;
+        END IF;
+        EXIT WHEN best.met = 0;
+        settled := best.slots[:watched];
+        width := width * growth;
+        growth := 2;
+        voters := best.slots[:width];
+        picks := NULL;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+-- The exact scan of the vectors alone. Planned at each call, for this tenant's size and in parallel.
+CREATE OR REPLACE FUNCTION _model_.nearest(profile _model_.profile, rules _model_.rules, depth int)
+RETURNS TABLE (item_id _item_key_, score float8)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT v.item_id, _model_.score(profile, v) FROM _model_.vectors AS v
+    WHERE (v.tenant = rules.tenant OR _model_.option('tenant_column') IS NULL)
+        AND v.sparse IS NOT NULL AND v.item_id <> ALL(rules.hidden)
+    ORDER BY 2 DESC, 1 LIMIT depth;
+END
+$$;
+
+-- The ten best scores that a walk finds for some likes; NULL where it gives up. A fit sets the effort by these.
+CREATE OR REPLACE FUNCTION _model_.trial_walk(liked _item_key_[], tenant text, effort int) RETURNS float8[]
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    wish record := _model_.for_items(liked, array_fill(1, ARRAY[cardinality(liked)]), _model_.fitted());
+    rules _model_.rules;
+BEGIN
+    rules.hidden := liked;
+    rules.tenant := tenant;
+    RETURN (_model_.walked(wish.profile, wish.leads, rules, 10, effort)).scores[:10];
+END
+$$;

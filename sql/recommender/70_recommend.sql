@@ -1,0 +1,169 @@
+-- The ranked lists that applications call for. Plans are generic from the first call, as planning would cost more
+-- than running them, and so would JIT.
+
+CREATE OR REPLACE FUNCTION _api_.recommend(
+    user_id _user_key_,
+    k bigint DEFAULT 10,
+    filter jsonb DEFAULT NULL,
+    among _item_key_[] DEFAULT NULL,
+    exclude _item_key_[] DEFAULT NULL,
+    boost jsonb DEFAULT NULL,
+    diversity float8 DEFAULT 0,
+    max_per jsonb DEFAULT NULL,
+    skip bigint DEFAULT 0,
+    include_seen boolean DEFAULT FALSE,
+    strategy text DEFAULT NULL,
+    exact boolean DEFAULT FALSE,
+    tenant _tenant_key_ DEFAULT NULL
+) RETURNS SETOF _api_.recommendation
+LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    state _model_.state;
+    scope text := _model_.tenant(tenant::text);
+    wish record;
+BEGIN
+    IF num_nonnulls(filter, among, exclude, boost, max_per, strategy, _model_.option('group_column')) = 0
+        AND k > 0 AND diversity = 0 AND skip = 0 AND NOT include_seen AND NOT exact
+    THEN
+        RETURN QUERY
+        SELECT p.* FROM _model_.shortlists AS s, _model_.first_page(s.slots, s.scores, scope, k) AS p
+        WHERE s.user_id = recommend.user_id AND s.tenant = scope
+            AND s.last_slot = (SELECT t.last_slot FROM _model_.state AS t)
+            AND s.fingerprint = (SELECT sum(e.mark) FROM _model_.interactions(FALSE, recommend.user_id, scope) AS e);
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+
+    state := _model_.fitted();
+    wish := _model_.for_user(user_id, scope, include_seen IS TRUE, state);
+    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+        k, filter, among, wish.seen || exclude, boost, diversity, max_per, skip, exact, scope
+    ), state.effort);
+END
+$$;
+
+COMMENT ON FUNCTION _api_.recommend IS
+'A user''s best unseen items, from their history as it is now. A user with nothing to go on gets popular items.';
+
+CREATE OR REPLACE FUNCTION _api_.similar_items(
+    item_id _item_key_,
+    k bigint DEFAULT 10,
+    filter jsonb DEFAULT NULL,
+    among _item_key_[] DEFAULT NULL,
+    exclude _item_key_[] DEFAULT NULL,
+    boost jsonb DEFAULT NULL,
+    diversity float8 DEFAULT 0,
+    max_per jsonb DEFAULT NULL,
+    skip bigint DEFAULT 0,
+    include_seen boolean DEFAULT FALSE,
+    strategy text DEFAULT NULL,
+    exact boolean DEFAULT FALSE,
+    tenant _tenant_key_ DEFAULT NULL
+) RETURNS SETOF _api_.recommendation
+LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    state _model_.state;
+    home text;
+    scope text;
+    wish record;
+BEGIN
+    IF num_nonnulls(filter, among, exclude, boost, max_per, strategy, tenant, _model_.option('group_column')) = 0
+        AND k > 0 AND diversity = 0 AND skip = 0 AND NOT exact
+    THEN
+        RETURN QUERY
+        SELECT p.*
+        FROM (SELECT * FROM _model_.items(FALSE, similar_items.item_id) LIMIT 1) AS i, _model_.vectors AS v,
+            _model_.neighbours AS n, _model_.first_page(n.slots, n.scores, i.tenant, k) AS p
+        WHERE v.item_id = similar_items.item_id AND n.slot = v.slot
+            AND (SELECT t.linked_slot = t.last_slot FROM _model_.state AS t);
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+
+    state := _model_.fitted();
+    SELECT i.tenant INTO home FROM _model_.items(FALSE, similar_items.item_id) AS i;
+    scope := CASE WHEN tenant IS NULL AND home IS NOT NULL THEN home ELSE _model_.tenant(tenant::text) END;
+    wish := _model_.for_item(CASE WHEN home = scope THEN item_id END, state);
+    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+        k, filter, among, item_id || exclude, boost, diversity, max_per, skip, exact, scope
+    ), state.effort);
+END
+$$;
+
+COMMENT ON FUNCTION _api_.similar_items IS
+'The items most like one item, never itself. An unknown or empty item gets popular items.';
+
+CREATE OR REPLACE FUNCTION _api_.recommend_for(
+    liked _item_key_[] DEFAULT NULL,
+    disliked _item_key_[] DEFAULT NULL,
+    features text[] DEFAULT NULL,
+    k bigint DEFAULT 10,
+    filter jsonb DEFAULT NULL,
+    among _item_key_[] DEFAULT NULL,
+    exclude _item_key_[] DEFAULT NULL,
+    boost jsonb DEFAULT NULL,
+    diversity float8 DEFAULT 0,
+    max_per jsonb DEFAULT NULL,
+    skip bigint DEFAULT 0,
+    include_seen boolean DEFAULT FALSE,
+    strategy text DEFAULT NULL,
+    exact boolean DEFAULT FALSE,
+    tenant _tenant_key_ DEFAULT NULL
+) RETURNS SETOF _api_.recommendation
+LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    state _model_.state := _model_.fitted();
+    scope text := _model_.tenant(tenant::text);
+    given record;
+    wish record;
+BEGIN
+    PERFORM _model_.bounded('the number of liked, disliked and features', coalesce(cardinality(liked || disliked), 0)
+        + coalesce(cardinality(features), 0), 100000);
+    SELECT array_agg(g.item_id) AS item_ids, array_agg(g.weight) AS weights INTO given
+    FROM (
+        SELECT unnest(liked), 1::float8
+        UNION
+        SELECT unnest(disliked), -_model_.dislike_weight()
+    ) AS g (item_id, weight), LATERAL (SELECT * FROM _model_.items(FALSE, g.item_id) LIMIT 1) AS i
+    WHERE i.tenant = scope;
+
+    wish := _model_.for_items(given.item_ids, given.weights, state, features);
+    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+        k, filter, among, CASE WHEN include_seen THEN exclude ELSE liked || disliked || exclude END,
+        boost, diversity, max_per, skip, exact, scope
+    ), state.effort);
+END
+$$;
+
+COMMENT ON FUNCTION _api_.recommend_for IS
+'Items for a visitor without a history: from liked and disliked items, and interests such as {genres=Comedy}.';
+
+CREATE OR REPLACE FUNCTION _model_.profile_of(user_id _user_key_, tenant text) RETURNS _model_.profile
+LANGUAGE plpgsql STABLE PARALLEL RESTRICTED SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (_model_.for_user(user_id, _model_.tenant(tenant), FALSE, _model_.fitted())).profile;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION _api_.scores(user_id _user_key_, tenant _tenant_key_ DEFAULT NULL)
+RETURNS TABLE (item_id _item_key_, score float8, distance float8)
+LANGUAGE sql STABLE PARALLEL RESTRICTED
+BEGIN ATOMIC
+    WITH seen AS NOT MATERIALIZED (
+        SELECT e.item_id FROM _model_.interactions(FALSE, scores.user_id, scores.tenant::text) AS e WHERE e.hides
+    )
+
+    SELECT v.item_id, _model_.score(p.profile, v) AS score, _model_.rounded(1 - _model_.score(p.profile, v)) AS distance
+    FROM (SELECT _model_.profile_of(scores.user_id, scores.tenant::text) AS profile OFFSET 0) AS p,
+        _model_.vectors AS v, _model_.offered(v.item_id, scores.tenant::text) AS o
+    WHERE (p.profile).base IS NOT NULL AND v.sparse IS NOT NULL
+        AND NOT EXISTS (SELECT 1 FROM seen WHERE seen.item_id = v.item_id)
+        AND (_model_.option('group_column') IS NULL OR o.group_key IS NULL OR o.group_key NOT IN (
+            SELECT i.group_key FROM seen, _model_.items(FALSE, seen.item_id) AS i WHERE i.group_key IS NOT NULL
+        ));
+END;
+
+COMMENT ON FUNCTION _api_.scores IS
+'The exact cosine of every unseen item to a user''s profile, for your own JOIN, WHERE and ORDER BY distance.';

@@ -1,0 +1,133 @@
+-- Why an item scores as it does, and what users and items are made of.
+
+CREATE OR REPLACE VIEW _api_.features AS
+SELECT
+    f.field,
+    f.label AS feature,
+    f.document_frequency,
+    f.idf,
+    f.gini,
+    f.entropy,
+    f.chi2,
+    f.deviation,
+    f.feature IS NOT NULL AS kept
+FROM _model_.features AS f;
+
+COMMENT ON VIEW _api_.features IS
+'Every word, tag and bin that the last fit met: how many items have it, its IDF, the four selection scores, and whether it was kept.';
+
+-- A profile's sparse part, by readable feature.
+CREATE OR REPLACE FUNCTION _model_.named_entries(p _model_.profile) RETURNS TABLE (place int, feature text, weight float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH parts AS (
+        SELECT e.place, e.value * (p).base_weight AS weight FROM _model_.entries((p).base) AS e
+        UNION ALL
+        SELECT e.place, e.value * (p).fresh_weight AS weight FROM _model_.entries((p).fresh) AS e
+    )
+
+    SELECT
+        parts.place,
+        (SELECT f.field || '=' || f.label FROM _model_.features AS f WHERE f.feature = parts.place - 1) AS feature,
+        sum(parts.weight) AS weight
+    FROM parts GROUP BY parts.place;
+END;
+
+CREATE OR REPLACE FUNCTION _model_.heaviest(p _model_.profile, k bigint) RETURNS TABLE (feature text, weight float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT e.feature, _model_.rounded(e.weight) AS weight FROM _model_.named_entries(p) AS e
+    WHERE abs(e.weight) > 1e-6 ORDER BY _model_.rounded(e.weight) DESC, e.place ASC LIMIT _model_.bounded('k', k, 1000000);
+END;
+
+CREATE OR REPLACE FUNCTION _api_.taste(user_id _user_key_, k bigint DEFAULT 10, tenant _tenant_key_ DEFAULT NULL)
+RETURNS TABLE (feature text, weight float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    profile _model_.profile := _model_.profile_of(user_id, tenant::text);
+BEGIN
+    RETURN QUERY SELECT * FROM _model_.heaviest(profile, k);
+END
+$$;
+
+COMMENT ON FUNCTION _api_.taste IS 'The words and tags that weigh most in a user''s profile, as field=feature.';
+
+-- The item's stored row, if the item still exists and the caller may see it.
+CREATE OR REPLACE FUNCTION _model_.visible(item_id _item_key_) RETURNS SETOF _model_.vectors
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT v.* FROM _model_.vectors AS v
+    WHERE v.item_id = visible.item_id AND EXISTS (SELECT 1 FROM _model_.items(FALSE, visible.item_id));
+END;
+
+CREATE OR REPLACE FUNCTION _api_.item_features(item_id _item_key_, k bigint DEFAULT 10)
+RETURNS TABLE (feature text, weight float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    alone _model_.profile;
+BEGIN
+    PERFORM _model_.fitted();
+    SELECT v.sparse, v.dense, 1 INTO alone FROM _model_.visible(item_id) AS v;
+    RETURN QUERY SELECT * FROM _model_.heaviest(alone, k);
+END
+$$;
+
+COMMENT ON FUNCTION _api_.item_features IS 'The words and tags that weigh most in an item''s vector, as field=feature.';
+
+-- Each feature's share of the cosine. A dense field has no features to name, so it is one row.
+CREATE OR REPLACE FUNCTION _model_.feature_shares(p _model_.profile, v _model_.vectors)
+RETURNS TABLE (reason text, contribution float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT e.feature, e.weight * own.value AS contribution
+    FROM _model_.entries((v).sparse) AS own
+    INNER JOIN _model_.named_entries(p) AS e ON own.place = e.place
+    UNION ALL
+    SELECT
+        d.key,
+        (p).base_weight * coalesce(_vector_.inner_product(part.own, _vector_.subvector((p).base_dense, s.first, s.width)), 0)
+        + coalesce((p).fresh_weight * _vector_.inner_product(part.own, _vector_.subvector((p).fresh_dense, s.first, s.width)), 0)
+    FROM _model_.encoder AS c, jsonb_each(c.dense_spans) AS d,
+        LATERAL (SELECT (d.value -> 0)::int + 1 AS first, (d.value -> 1)::int - (d.value -> 0)::int AS width) AS s,
+        LATERAL (SELECT _vector_.subvector((v).dense, s.first, s.width) AS own) AS part
+    WHERE s.width > 0 AND (v).dense IS NOT NULL;
+END;
+
+CREATE OR REPLACE FUNCTION _api_.explain(user_id _user_key_, item_id _item_key_)
+RETURNS TABLE (kind text, reason text, contribution float8)
+LANGUAGE plpgsql STABLE ROWS 50 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    state _model_.state := _model_.fitted();
+    home text := (SELECT i.tenant FROM _model_.items(FALSE, explain.item_id) AS i LIMIT 1);
+    item _model_.vectors;
+    wish record;
+BEGIN
+    IF home IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT * INTO item FROM _model_.visible(item_id);
+    wish := _model_.for_user(user_id, home, FALSE, state);
+    IF _model_.score(wish.profile, item) IS NULL THEN
+        RETURN QUERY SELECT 'signal', 'popular', coalesce(
+            (SELECT p.score FROM _model_.popularity AS p WHERE p.item_id = explain.item_id), 0
+        );
+        RETURN;
+    END IF;
+
+    RETURN QUERY SELECT 'signal', 'content', _model_.score(wish.profile, item);
+    RETURN QUERY
+    SELECT 'feature', s.reason, s.contribution FROM _model_.feature_shares(wish.profile, item) AS s
+    WHERE abs(s.contribution) > 1e-9 ORDER BY 3 DESC, 2;
+    RETURN QUERY
+    SELECT 'item', s.item_id::text, s.share FROM (
+        SELECT w.item_id, w.weight * (wish.leads).per_weight * _model_.dot(v.sparse, v.dense, item.sparse, item.dense) AS share
+        FROM unnest(wish.item_ids, wish.weights) AS w (item_id, weight),
+            LATERAL (SELECT * FROM _model_.vectors AS v WHERE v.item_id = w.item_id LIMIT 1) AS v
+        OFFSET 0
+    ) AS s
+    WHERE s.share <> 0 ORDER BY s.share DESC, s.item_id;
+END
+$$;
+
+COMMENT ON FUNCTION _api_.explain IS
+'Why a user would like an item. The signal rows add up to its score; the feature rows and the item rows each add up to the content signal.';

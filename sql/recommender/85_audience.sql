@@ -1,0 +1,58 @@
+-- From an item to its users.
+
+CREATE OR REPLACE FUNCTION _model_.likeliest_users(item _model_.vectors) RETURNS TABLE (user_id _user_key_, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH candidates AS (
+        SELECT
+            p.user_id,
+            _model_.dot((item).sparse, (item).dense, p.profile, p.dense_profile) / p.length AS score
+        FROM _api_.profiles AS p
+        WHERE p.tenant = (item).tenant AND p.length > 1e-4
+    )
+
+    SELECT c.user_id, _model_.rounded(c.score) AS score FROM candidates AS c ORDER BY 2 DESC, 1 ASC;
+END;
+
+-- The candidates are the profiles of the last refresh. Whether each has seen the item, and their score, are live.
+CREATE OR REPLACE FUNCTION _model_.audience(item_id _item_key_, k bigint) RETURNS TABLE (user_id _user_key_, score float8)
+LANGUAGE plpgsql STABLE SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    state _model_.state := _model_.fitted();
+    wanted int := k + 5;  -- a few more, as some may have cooled since the refresh
+    item _model_.vectors;
+    home text;
+    wish record;
+BEGIN
+    SELECT * INTO item FROM _model_.visible(item_id) AS v WHERE v.sparse IS NOT NULL;
+    SELECT o.group_key INTO home FROM _model_.offered(item_id, item.tenant) AS o;
+    IF NOT FOUND OR item.slot IS NULL THEN
+        RETURN;
+    END IF;
+    FOR user_id IN SELECT c.user_id FROM _model_.likeliest_users(item) AS c LOOP
+        CONTINUE WHEN EXISTS (
+            SELECT FROM _model_.interactions(FALSE, audience.user_id, item.tenant) AS e
+            WHERE e.hides AND (e.item_id = item.item_id OR (
+                home IS NOT NULL AND EXISTS (SELECT FROM _model_.items(FALSE, e.item_id) AS i WHERE i.group_key = home)
+            ))
+        );
+        wish := _model_.for_user(user_id, item.tenant, FALSE, state);
+        score := _model_.score(wish.profile, item);
+        CONTINUE WHEN score IS NULL;
+        RETURN NEXT;
+        wanted := wanted - 1;
+        EXIT WHEN wanted = 0;
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION _api_.audience(item_id _item_key_, k bigint DEFAULT 10)
+RETURNS TABLE (rank int, user_id _user_key_, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (row_number() OVER (ORDER BY a.score DESC, a.user_id ASC))::int AS rank, a.user_id, a.score
+    FROM _model_.audience(audience.item_id, k) AS a ORDER BY 1 LIMIT _model_.bounded('k', k, 1000000);
+END;
+
+COMMENT ON FUNCTION _api_.audience IS
+'The users who would like an item most and have not seen it. Users who are new since the last refresh are not among them.';

@@ -1,0 +1,168 @@
+-- Runs once for each recommender. The tokens _api_, _model_, _vector_ and _*_key_ stand for its schemas,
+-- pgvector's schema and the types of its keys.
+
+CREATE TYPE _api_.recommendation AS (rank int, item_id _item_key_, score float8, source text);
+
+-- A unit vector as a weighted sum of two others, as pgvector can neither add nor scale a sparsevec.
+-- All NULL for a user with nothing to go on.
+CREATE TYPE _model_.profile AS (
+    base _vector_.sparsevec,
+    base_dense _vector_.vector,
+    base_weight float8,
+    fresh _vector_.sparsevec,
+    fresh_dense _vector_.vector,
+    fresh_weight float8
+);
+
+-- What is known about where a profile's best items are.
+CREATE TYPE _model_.leads AS (
+    slots int[],  -- a stored ranking: a shortlist, or an item's neighbours
+    scores int[],
+    capacity int,  -- how long that ranking is when it leaves out an item that scores above 0
+    weight float8,  -- the stored scores' share in the present ones; NULL if they no longer say anything
+    raised int[],  -- the items whose weight has grown since, heaviest first, and by how much
+    raised_by float8[],
+    per_weight float8,  -- what a similarity adds to a score, for each unit of weight
+    others int[],  -- items that the ranking could not have held: new ones, and ones that were hidden
+    is_current boolean  -- the stored ranking is the answer
+);
+
+-- A call's arguments, checked and compiled. `condition`, `boost` and `labels` are SQL over the items.
+CREATE TYPE _model_.rules AS (
+    k int,
+    skip int,
+    wanted int,
+    tenant text,
+    hidden _item_key_[],
+    among _item_key_[],
+    condition text,
+    boost text,
+    most_boost float8,
+    labels text,
+    caps int[],
+    diversity float8,
+    exact boolean
+);
+
+-- Items, best first. The first `scored` have a score from the profile; the rest have their popularity.
+-- No item outside the list scores above `bound`.
+CREATE TYPE _model_.ranking AS (item_ids _item_key_[], scores float8[], scored int, bound float8);
+
+CREATE TABLE _model_.definition (
+    only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
+    definition jsonb NOT NULL
+);
+
+-- Empty until the first fit.
+CREATE TABLE _model_.state (
+    only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
+    last_slot int NOT NULL,  -- grows with every change to the vectors, a deletion too
+    linked_slot int NOT NULL,  -- the neighbours take account of the slots up to this one
+    effort int NOT NULL,  -- how wide a walk over the neighbours has to be on this catalogue; 0 if none will do
+    like_threshold float8,  -- from the ratings' scale; the option overrides it
+    fitted_at timestamptz NOT NULL
+);
+
+CREATE TABLE _model_.encoder (
+    only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
+    fields jsonb NOT NULL,
+    state jsonb NOT NULL,
+    dense_spans jsonb NOT NULL
+);
+
+CREATE TABLE _model_.features (
+    ordinal int PRIMARY KEY,
+    feature int UNIQUE,  -- its place in the vectors, from 0; NULL if it was not kept
+    field text NOT NULL,
+    term text NOT NULL,
+    label text NOT NULL,
+    document_frequency bigint,
+    idf float8,
+    weight real,
+    gini float8,
+    entropy float8,
+    chi2 float8,
+    deviation float8
+);
+CREATE INDEX ON _model_.features USING hash (lower(label));
+
+CREATE TABLE _model_.embeddings (
+    model text,
+    digest bytea,
+    embedding bytea NOT NULL,
+    PRIMARY KEY (model, digest)
+);
+
+-- Stored rankings name items by slot: that is compact, and gives away no key. A fit hands out slots in key order.
+-- An item that changes gets a new slot, so a stored score is never stale: it is true, or its slot is gone.
+CREATE TABLE _model_.vectors (
+    slot int,
+    listed boolean NOT NULL,  -- whether it was eligible when the stored rankings were made
+    digest bigint NOT NULL,
+    item_id _item_key_ NOT NULL UNIQUE,
+    tenant text NOT NULL,
+    sparse _vector_.sparsevec(1000000000),  -- NULL for an item without any feature
+    dense _vector_.vector,
+    PRIMARY KEY (slot) INCLUDE (item_id)
+) WITH (toast_tuple_target = 8160);
+CREATE INDEX ON _model_.vectors (tenant);
+
+-- Stored scores are millionths.
+CREATE TABLE _model_.neighbours (
+    slot int PRIMARY KEY,
+    slots int[] NOT NULL,
+    scores int[] NOT NULL
+);
+
+-- Hubs are the items nearest to the tenant's average item. They suit a mixed taste, yet may neighbour none of its likes.
+CREATE TABLE _model_.tenants (
+    tenant text PRIMARY KEY,
+    items int NOT NULL,
+    hubs int[] NOT NULL
+);
+
+-- Each user's history as of the last refresh.
+CREATE TABLE _model_.likes (
+    user_id _user_key_,
+    tenant text,
+    fingerprint numeric NOT NULL,
+    marks bigint[] NOT NULL,
+    anchor timestamptz,
+    item_ids _item_key_[] NOT NULL,
+    weights real[] NOT NULL,
+    PRIMARY KEY (user_id, tenant)
+);
+
+-- Each user's best unseen items, with the history and the mean profile that they were ranked for.
+CREATE TABLE _model_.shortlists (
+    user_id _user_key_,
+    tenant text,
+    last_slot int NOT NULL,
+    summed int NOT NULL,  -- how many items are in the mean
+    scale float8 NOT NULL,  -- the sum of their weights' sizes
+    fingerprint numeric NOT NULL,
+    slots int[] STORAGE MAIN NOT NULL,
+    scores int[] STORAGE MAIN NOT NULL,
+    anchor timestamptz,
+    item_ids _item_key_[] NOT NULL,
+    weights real[] NOT NULL,
+    marks bigint[] STORAGE EXTERNAL NOT NULL,
+    sparse _vector_.sparsevec(1000000000),  -- NULL for a user with nothing to go on
+    dense _vector_.vector,
+    PRIMARY KEY (user_id, tenant)
+) WITH (toast_tuple_target = 8160);
+
+CREATE TABLE _model_.popularity (
+    item_id _item_key_ PRIMARY KEY,
+    tenant text NOT NULL,
+    score float8 NOT NULL
+);
+CREATE INDEX ON _model_.popularity (tenant, score DESC, item_id);
+
+-- Statistics on the elements of these arrays would take seconds to gather, and no plan uses them.
+ALTER TABLE _model_.neighbours ALTER slots SET STATISTICS 0, ALTER scores SET STATISTICS 0;
+ALTER TABLE _model_.likes ALTER marks SET STATISTICS 0, ALTER item_ids SET STATISTICS 0, ALTER weights SET STATISTICS 0;
+ALTER TABLE _model_.shortlists
+ALTER slots SET STATISTICS 0, ALTER scores SET STATISTICS 0, ALTER marks SET STATISTICS 0,
+ALTER item_ids SET STATISTICS 0, ALTER weights SET STATISTICS 0, ALTER sparse SET STATISTICS 0, ALTER dense SET STATISTICS 0;
+ALTER TABLE _model_.vectors ALTER sparse SET STATISTICS 0, ALTER dense SET STATISTICS 0;
