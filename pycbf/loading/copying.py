@@ -13,7 +13,7 @@ import psycopg
 from psycopg.sql import SQL, Identifier
 
 from pycbf.errors import CbfError
-from pycbf.loading.batches import Batch
+from pycbf.loading.batches import Lines, Piece
 from pycbf.progress import Advance
 
 # PostgreSQL's text cannot hold a NUL.
@@ -24,33 +24,32 @@ def copy_batches(
     cursor: psycopg.Cursor[Any],
     table: Identifier,
     names: Sequence[str],
-    batches: Iterable[Batch],
+    batches: Iterable[Piece],
     advance: Advance,
 ) -> int:
     """Copy each batch while a thread prepares the next, and count the rows.
 
     Each batch is a COPY of its own. Within one long COPY, libpq would buffer all that the server lags by.
     """
-    statement = SQL("COPY {} ({}) FROM STDIN (ENCODING 'UTF8')").format(
-        table, SQL(", ").join(map(Identifier, names))
-    )
-    encoded = ((batch, _encode(batch.cells)) for batch in batches)
+    statement = SQL("COPY {} ({}) FROM STDIN (ENCODING 'UTF8', NULL {})")
+    columns = SQL(", ").join(map(Identifier, names))
+    encoded = ((batch, *_encode(batch)) for batch in batches)
     rows = 0
     with ThreadPoolExecutor(1) as reader:
         upcoming = reader.submit(next, encoded, None)
         while ready := upcoming.result():
             upcoming = reader.submit(next, encoded, None)
-            batch, data = ready
+            batch, data, null = ready
             try:
-                with cursor.copy(statement) as copy:
+                with cursor.copy(statement.format(table, columns, null)) as copy:
                     copy.write(data)
             except (psycopg.DataError, psycopg.IntegrityError) as error:
                 raise CbfError(
                     f"{_place(error, batch)}{explain(error)}",
                     "Mend or remove that row. To load a column of a new table as it is, give --text COLUMN.",
                 ) from error
-            rows += batch.cells.height
-            advance(batch.cells.height)
+            rows += batch.count
+            advance(batch.count)
     return rows
 
 
@@ -74,15 +73,17 @@ def explain(error: psycopg.Error) -> str:
     return (error.diag.message_primary or str(error)) + (f" ({' '.join(detail.split())})" if detail else "")
 
 
-def _encode(cells: pl.DataFrame) -> memoryview:
-    """COPY's text format, in which each row is one line."""
+def _encode(batch: Piece) -> tuple[bytes, str]:
+    """COPY's text format, in which each row is one line, and how it spells NULL."""
+    if isinstance(batch, Lines):
+        return batch.text.encode(), ""
     buffer = BytesIO()
-    escaped = cells.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES))
+    escaped = batch.cells.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES))
     escaped.write_csv(buffer, include_header=False, separator="\t", null_value=r"\N", quote_style="never")
-    return buffer.getbuffer()
+    return buffer.getvalue(), r"\N"
 
 
-def _place(error: psycopg.Error, batch: Batch) -> str:
+def _place(error: psycopg.Error, batch: Piece) -> str:
     """Turn the server's position within one COPY into the position within the user's data."""
     found = re.search(r"^COPY .*?, line (\d+)(, column [^:]*)?", error.diag.context or "", re.MULTILINE)
     return f"{batch.place(int(found[1]) - 1)}{found[2] or ''}: " if found else ""

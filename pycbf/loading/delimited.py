@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
@@ -13,9 +14,9 @@ from pathlib import Path
 import polars as pl
 
 from pycbf.errors import CbfError
-from pycbf.loading.batches import Batch, Row, row_batches, text_batch
+from pycbf.loading.batches import Batch, Lines, Piece, Row, row_batches, text_batch
 from pycbf.loading.headers import SAMPLE_ROWS, find_header, is_blank, usual_width
-from pycbf.loading.text import LONGEST_LINE, read_blocks
+from pycbf.loading.text import LONGEST_LINE, Block, read_blocks
 
 _DELIMITERS = ("::", "\t", ";", ",", "|")  # a tie goes to the one less likely to be part of a value
 _STAND_IN = "\x1f"  # for a delimiter of several bytes, which the parsers do not take
@@ -34,15 +35,15 @@ class _Dialect:
     def quote(self) -> str | None:
         return '"' if self.quotes and self.delimiter != "::" else None
 
-    def rows(self, block: str, more: Iterator[str], line: int, *, strict: bool = True) -> Iterator[Row]:
+    def rows(self, block: Block, more: Iterator[Block], *, strict: bool = True) -> Iterator[Row]:
         """Parse the block, and as many more as it takes to end outside quotes."""
-        pending = deque(StringIO(block))
+        pending = deque(StringIO(block.text))
 
         def lines() -> Iterator[str]:
             while pending:
                 yield pending.popleft().replace(self.delimiter, self.separator)
-                if not pending:
-                    pending.extend(StringIO(next(more, "")))
+                if not pending and (following := next(more, None)):
+                    pending.extend(StringIO(following.text))
 
         reader = csv.reader(
             lines(),
@@ -53,7 +54,7 @@ class _Dialect:
             strict=strict,
         )
         while pending:
-            start = line + reader.line_num
+            start = block.first_line + reader.line_num
             try:
                 cells = next(reader)
             except csv.Error as error:
@@ -65,29 +66,28 @@ class _Dialect:
                 cells = [cell.replace(self.separator, self.delimiter) for cell in cells]
             yield Row(start, cells)
 
-    def sample(self, block: str) -> list[Row]:
-        return list(islice(self.rows(block, iter(()), 1, strict=False), SAMPLE_ROWS))
+    def sample(self, block: Block) -> list[Row]:
+        return list(islice(self.rows(block, iter(()), strict=False), SAMPLE_ROWS))
 
-    def plain_cells(self, block: str, lines: int, names: Sequence[str]) -> pl.DataFrame | None:
+    def plain_cells(self, block: Block, names: Sequence[str]) -> pl.DataFrame | None:
         """Parse quickly if each line is one full row. Polars would pad short rows and pass stray quotes."""
-        if self.separator != self.delimiter:
-            block = block.replace(self.delimiter, self.separator)
-        if block.count(self.separator) != lines * (len(names) - 1):
+        text = block.text.replace(self.delimiter, self.separator)
+        if text.count(self.separator) != block.lines * (len(names) - 1):
             return None
-        if self.quote and self.quote in block:
+        if self.quote and self.quote in text:
             ends = rf"\x{ord(self.separator):02x}\n"
-            if not pl.Series([block]).str.contains(rf'\A(?:(?:"[^"{ends}]*"|[^"{ends}]*)[{ends}])*\z').item():
+            if not pl.Series([text]).str.contains(rf'\A(?:(?:"[^"{ends}]*"|[^"{ends}]*)[{ends}])*\z').item():
                 return None
         with suppress(pl.exceptions.PolarsError):  # a long row, which the careful parser will name
             cells = pl.read_csv(
-                block.encode(),
+                text.encode(),
                 has_header=False,
                 separator=self.separator,
                 quote_char=self.quote,
                 schema=dict.fromkeys(names, pl.String),
                 truncate_ragged_lines=False,
             )
-            if cells.height == lines:
+            if cells.height == block.lines:
                 return cells
         return None
 
@@ -107,7 +107,7 @@ class DelimitedFile:
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         self._path, self._encoding = path, encoding
-        start = next(read_blocks(path, encoding), "")
+        start = next(read_blocks(path, encoding), Block("", 1, 0))
         self.delimiter = re.sub(r"^(\\t|tab)$", "\t", delimiter or _find_delimiter(start, quotes))
         if set(self.delimiter) & set('"\r\n'):
             raise CbfError(f"{delimiter!r} cannot separate values", "Give one such as --delimiter ';'.")
@@ -115,27 +115,25 @@ class DelimitedFile:
         sample = self._dialect.sample(start)
         self.header = find_header(sample, columns, header_line)
         below = (row.line for row in sample if row.line > self.header.line)
-        self._first_line = next(below, start.count("\n") + 1)
+        self._first_line = next(below, start.lines + 1)
 
-    def __iter__(self) -> Iterator[Batch]:
-        names = self.header.names
+    def __iter__(self) -> Iterator[Piece]:
         blocks = read_blocks(self._path, self._encoding)
-        first = next(blocks).split("\n", self._first_line - 1)[-1]
-        line, lines = self._first_line, 0  # where the current block starts, and its length
+        start = next(blocks).text.split("\n", self._first_line - 1)[-1]
+        for block in chain([Block(start, self._first_line, start.count("\n"))], blocks):
+            has_quotes = self._dialect.quote and self._dialect.quote in block.text
+            if has_quotes or (self.delimiter != "\t" and "\t" in block.text):
+                yield from self._parse(block, blocks)
+            elif block.lines:
+                tabbed = block.text.replace(self.delimiter, "\t")
+                yield Lines(tabbed, block.first_line, block.lines, partial(self._parse, block, iter(())))
 
-        def counted() -> Iterator[str]:
-            nonlocal line, lines
-            for block in chain([first], blocks):
-                line, lines = line + lines, block.count("\n")
-                yield block
-
-        remaining = counted()
-        for block in remaining:
-            cells = self._dialect.plain_cells(block, lines, names)
-            if cells is None:
-                yield from row_batches(self._full(self._dialect.rows(block, remaining, line)), names)
-            else:
-                yield text_batch(cells, pl.int_range(line, line + lines, eager=True))
+    def _parse(self, block: Block, more: Iterator[Block]) -> Iterator[Batch]:
+        cells = self._dialect.plain_cells(block, self.header.names)
+        if cells is None:
+            yield from row_batches(self._full(self._dialect.rows(block, more)), self.header.names)
+        else:
+            yield text_batch(cells, pl.int_range(block.lines, eager=True) + block.first_line)
 
     def _full(self, rows: Iterator[Row]) -> Iterator[Row]:
         width = len(self.header.names)
@@ -144,14 +142,14 @@ class DelimitedFile:
                 yield row
             elif not is_blank(row):
                 raise CbfError(
-                    f"line {row.line} has {len(row.cells)} values where there are {width} columns: "
+                    f"line {row.line} does not have {width} values, but {len(row.cells)}: "
                     f"{self.delimiter.join(row.cells)[:80]!r}",
                     f"Mend the line, quoting any value that holds {self.delimiter!r}. "
                     "If the file was misjudged, give --delimiter, --header-line or --columns.",
                 )
 
 
-def _find_delimiter(start: str, quotes: bool) -> str:
+def _find_delimiter(start: Block, quotes: bool) -> str:
     """The delimiter that splits the most rows into one and the same number of values."""
 
     def even_rows(delimiter: str) -> int:

@@ -13,13 +13,12 @@ import psycopg
 
 from pycbf.errors import CbfError
 from pycbf.loading import Column, DateOrder, DecimalMark, Loaded, Mode
-from pycbf.loading.batches import Batch
+from pycbf.loading.batches import Piece
 from pycbf.loading.delimited import DelimitedFile
 from pycbf.loading.frames import BATCH_ROWS, as_polars, column_type, typed_batches
 from pycbf.loading.headers import column_name, column_names, without_totals
 from pycbf.loading.inference import Plan, Undecided, Wishes, choose
 from pycbf.loading.jsonlines import JsonLines
-from pycbf.loading.sheets import Sheet
 from pycbf.loading.tables import Table, loading, require_columns
 from pycbf.progress import SILENT, Progress
 
@@ -62,9 +61,12 @@ def load_file(
             return load.parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return load.infer(JsonLines(path, encoding), [], conventions, point_is_usual=True)
-        source: Sheet | DelimitedFile
         if suffix in (".xlsx", ".xlsm"):
-            source = Sheet(path, sheet=sheet, columns=headings, header_line=header_line)
+            from pycbf.loading.sheets import Sheet  # openpyxl is slow to import
+
+            source: Sheet | DelimitedFile = Sheet(
+                path, sheet=sheet, columns=headings, header_line=header_line
+            )
         else:
             source = DelimitedFile(
                 path,
@@ -119,7 +121,7 @@ class _FileLoad:
         return self._write(columns, typed_batches(scan.collect_batches(chunk_size=BATCH_ROWS)))
 
     def infer(
-        self, source: Iterable[Batch], names: list[str], conventions: set[str], *, point_is_usual: bool
+        self, source: Iterable[Piece], names: list[str], conventions: set[str], *, point_is_usual: bool
     ) -> Loaded:
         """Try the types of the first batch. If a later value belies them, survey the file and start again."""
         fixed = {column_name(name): kind for name, kind in self.table.fixed_types.items()}
@@ -137,14 +139,16 @@ class _FileLoad:
         except Undecided:
             raise CbfError("the file changed while it was read", "Load it again once it is saved.") from None
 
-    def _follow(self, plan: Plan, batches: Iterable[Batch]) -> Loaded:
+    def _follow(self, plan: Plan, batches: Iterable[Piece]) -> Loaded:
+        if plan.empty == plan.readings.keys() and self.table.mode != "append":
+            raise CbfError("the file has no rows", "Check that the export worked.")
         loaded = self._write(plan.columns, plan.apply(batches), untyped=plan.empty)
         for note in plan.notes:
             self.progress.note(note)
         return loaded
 
     def _write(
-        self, columns: list[Column], batches: Iterable[Batch], untyped: Collection[str] = ()
+        self, columns: list[Column], batches: Iterable[Piece], untyped: Collection[str] = ()
     ) -> Loaded:
         text = [column_name(name) for name in self.text]
         require_columns(

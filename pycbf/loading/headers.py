@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pycbf.errors import CbfError
-from pycbf.loading.batches import Batch, Row
+from pycbf.loading.batches import Piece, Row, parsed
 from pycbf.loading.readings import MISSING
 
 SAMPLE_ROWS = 200
@@ -81,18 +81,18 @@ def find_header(sample: Sequence[Row], columns: Sequence[str] | None, line: int 
     return Header(column_names(columns or _fit(header.cells, body)), header.line, header is not rows[0])
 
 
-def without_totals(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Pass the batches on, but refuse a last row of sums, which would become a user or an item."""
-    last = None
-    for batch in batches:
-        if batch.cells.height:
-            last = batch
-            yield batch
-    if last:
-        label, *sums = (cell for cell in last.cells.row(-1) if cell)
+def without_totals(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Pass the pieces on, but refuse a last row of sums, which would become a user or an item."""
+    last: list[Piece] = []
+    for piece in pieces:
+        if piece.count:
+            last = [piece]
+            yield piece
+    for batch in [batch for batch in parsed(last) if batch.count][-1:]:
+        label, *sums = (cell for cell in batch.cells.row(-1) if cell)
         if _TOTAL.fullmatch(label.lower()) and all(map(_FIGURE.fullmatch, sums)):
             raise CbfError(
-                f'{last.place(-1)} ("{label}") looks like a totals row',
+                f'{batch.place(-1)} ("{label}") looks like a totals row',
                 "Delete it. If it is data, move it above the last row.",
             )
 

@@ -1,6 +1,7 @@
 """Choosing the type of each column of text, from all its values."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,11 +9,12 @@ import polars as pl
 
 from pycbf.errors import CbfError
 from pycbf.loading import Column
-from pycbf.loading.batches import Batch
+from pycbf.loading.batches import Batch, Lines, Piece, parsed
 from pycbf.loading.headers import unnamed
 from pycbf.loading.readings import EMPTY, NESTED, READINGS, TEXT, Reading, tidy
 
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
+_WIDEST_PATTERN = 50  # columns; far wider ones would not compile
 _NUMBERS = ("smallint", "integer", "bigint", "numeric", "real", "double precision")
 
 # Values that their author probably meant otherwise: a pattern for the name, one for the values, and advice.
@@ -64,13 +66,27 @@ class Plan:
             if reading is not EMPTY or name != unnamed(index)
         ]
 
-    def apply(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Respell the batches for PostgreSQL, checking every value against its reading."""
+    def apply(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """Respell the pieces for PostgreSQL, checking every value against its reading."""
         names = [column.name for column in self.columns]
-        for batch in batches:
-            cells = {values.name: self._read(values) for values in batch.cells}
-            absent = pl.repeat(None, batch.cells.height, dtype=pl.String, eager=True)
-            yield replace(batch, cells=pl.DataFrame({name: cells.get(name, absent) for name in names}))
+        for piece in pieces:
+            if isinstance(piece, Lines) and self._is_clean(piece.text):
+                yield piece
+                continue
+            for batch in parsed([piece]):
+                cells = {values.name: self._read(values) for values in batch.cells}
+                absent = pl.repeat(None, batch.count, dtype=pl.String, eager=True)
+                yield replace(batch, cells=pl.DataFrame({name: cells.get(name, absent) for name in names}))
+
+    def _is_clean(self, lines: str) -> bool:
+        """Whether the lines need no respelling. Matching one pattern costs a fraction of parsing them."""
+        patterns = [reading.verbatim for reading in self.readings.values()]
+        if not all(patterns) or len(patterns) > _WIDEST_PATTERN:
+            return False
+        # The first value is required, so that an empty row is not clean.
+        row = f"(?:{patterns[0]})" + "".join(rf"\t(?:{pattern})?" for pattern in patterns[1:])
+        matches = pl.Series([lines]).str.contains(rf"\A(?:{row}\n)*\z").item()
+        return matches is True and unicodedata.is_normalized("NFC", lines)
 
     def _read(self, values: pl.Series) -> pl.Series:
         read = self.readings[values.name].read(values) if values.name in self.readings else None
@@ -132,10 +148,10 @@ class _Evidence:
         return f"{batch.cells[self.name][index].removeprefix(NESTED)[:40]!r} on {batch.place(index)}"
 
 
-def choose(batches: Iterable[Batch], names: Iterable[str], wishes: Wishes, *, whole: bool) -> Plan:
-    """Plan from these batches. If they are not the `whole` file, raise Undecided where more could matter."""
+def choose(pieces: Iterable[Piece], names: Iterable[str], wishes: Wishes, *, whole: bool) -> Plan:
+    """Plan from these pieces. If they are not the `whole` file, raise Undecided where more could matter."""
     columns = {name: _Evidence(name, _candidates(name, wishes)) for name in names}
-    for batch in batches:
+    for batch in parsed(pieces):
         for name in batch.cells.columns:
             columns.setdefault(name, _Evidence(name, _candidates(name, wishes))).observe(batch)
     for column in columns.values():

@@ -26,13 +26,13 @@ class JsonLines:
     encoding: str | None
 
     def __iter__(self) -> Iterator[Batch]:
-        line = 1
         for block in read_blocks(self.path, self.encoding):
-            texts = block.split("\n")[:-1]
+            texts = block.text.split("\n")
             records = {
-                number: _record(text, number) for number, text in enumerate(texts, line) if text.strip()
+                number: _record(text, number)
+                for number, text in enumerate(texts, block.first_line)
+                if text.strip()
             }
-            line += len(texts)
             names = tuple(dict.fromkeys(name for record in records.values() for name in record))
             if names:
                 cells = {name: [record.get(name) for record in records.values()] for name in _names(names)}

@@ -16,7 +16,7 @@ import psycopg
 
 from pycbf.errors import CbfError
 from pycbf.loading import Column, Loaded, Mode
-from pycbf.loading.batches import Batch
+from pycbf.loading.batches import Batch, parsed
 from pycbf.loading.delimited import DelimitedFile
 from pycbf.loading.readings import array_literals
 from pycbf.loading.tables import Table, loading
@@ -87,13 +87,13 @@ def load_movielens(
     with loading(connection):  # nobody should wait for a download only to hear that a table exists
         movies, ratings = (Table(connection, prefix + name, mode) for name in ("movies", "ratings"))
     with _obtained(folder, progress) as found, loading(connection):
-        movie_file, rating_file = _open(found)
+        movie_batches, rating_batches = map(parsed, _open(found))
         return [
-            movies.write(_MOVIES, map(_movies, movie_file), key=["id"], timezone=None, progress=progress),
+            movies.write(_MOVIES, map(_movies, movie_batches), key=["id"], timezone=None, progress=progress),
             # The key's index also serves look-ups by user.
             ratings.write(
                 _RATINGS,
-                map(_ratings, rating_file),
+                map(_ratings, rating_batches),
                 key=["user_id", "movie_id"],
                 timezone=None,
                 progress=progress,

@@ -22,8 +22,14 @@ class Reading:
 
     type: str
     pattern: str
-    respell: Callable[[pl.Series], pl.Series] = lambda values: values
+    respell: Callable[[pl.Series], pl.Series] | None = None
     convention: str | None = None
+    clean: str | None = None  # the values that `respell` would leave as they are, if they are common
+
+    @property
+    def verbatim(self) -> str | None:
+        """A pattern for values that can go to the server as they stand."""
+        return self.clean or (None if self.respell else self.pattern)
 
     def fits(self, values: pl.Series) -> pl.Series:
         return values.str.contains(f"^(?:{self.pattern})$")
@@ -36,7 +42,7 @@ class Reading:
             values = tidy(values)
             if self is EMPTY or not self.fits(values).all():
                 return None
-        return self.respell(values)
+        return self.respell(values) if self.respell else values
 
 
 def tidy(values: pl.Series) -> pl.Series:
@@ -61,18 +67,21 @@ def _replacing(*rules: tuple[str, str]) -> Callable[[pl.Series], pl.Series]:
 
 
 # No leading zeros, no plus before a telephone number and no more digits than the type holds: those are ids.
-_INTEGER = r"-?(?:0|[1-9][0-9]{0,17}|[1-8][0-9]{18})|\+[1-9][0-9]{0,5}"
+_SIGNED = r"\+[1-9][0-9]{0,5}"
+_INTEGER = "-?(?:0|[1-9][0-9]{0,17}|[1-8][0-9]{18})|" + _SIGNED
 
 
 def _numbers(mark: str, thousands: str) -> tuple[Reading, Reading]:
+    plain = "(?:0|[1-9][0-9]{0,14})"
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,4}}"
-    whole = rf"(?:0|[1-9][0-9]{{0,14}}|{grouped})"
-    power = "[0-9]{1,3}"  # without a mark it needs a sign, as 12E3 is a code
-    fraction = rf"{whole}?[{mark}][0-9]+(?:[eE][-+]?{power})?|{whole}[eE][-+]{power}"
+    whole = f"(?:{plain}|{grouped})"
+    power = "[0-9]{1,3}"  # after a whole number it needs a sign, as 12E3 is a code
+    fraction = f"{whole}?[{mark}][0-9]+(?:[eE][-+]?{power})?|{whole}[eE][-+]{power}|(?i:inf|infinity)"
     respell = _replacing((f"[{thousands}]", ""), (",", "."))
+    clean = rf"-?{plain}(?:\.[0-9]+)?" if mark == "." else None
     return (
-        Reading("bigint", rf"{_INTEGER}|-?{grouped}", respell, mark),
-        Reading("double precision", rf"-?{whole}|[-+]?(?:{fraction}|(?i:inf|infinity))", respell, mark),
+        Reading("bigint", f"{_INTEGER}|-?{grouped}", respell, mark),
+        Reading("double precision", rf"-?{whole}|{_SIGNED}|[-+]?(?:{fraction})", respell, mark, clean),
     )
 
 
@@ -88,7 +97,7 @@ _TIME = (
 
 
 def _dates(pattern: str, iso: str | None = None, convention: str | None = None) -> tuple[Reading, Reading]:
-    respell = _replacing((rf"^{pattern}(T|\b|$)", iso + "${4}")) if iso else _replacing()
+    respell = _replacing((rf"^{pattern}(T|\b|$)", iso + "${4}")) if iso else None
     return (
         Reading("date", pattern, respell, convention),
         Reading("timestamp with time zone", pattern + _TIME, respell, convention),
@@ -106,7 +115,7 @@ def _json_array(type_name: str, element: str) -> Reading:
 
 
 EMPTY = Reading("text", "")
-TEXT = Reading("text", "(?s:.*)")
+TEXT = Reading("text", "(?s:.*)", clean=r"[^\s\\](?:[^\t\n\\]*[^\s\\])?")
 
 # A column gets the first reading that all its values fit.
 READINGS = (

@@ -12,7 +12,7 @@ from psycopg.sql import SQL, Composable, Identifier
 
 from pycbf.errors import CbfError
 from pycbf.loading import Column, Loaded, Mode
-from pycbf.loading.batches import Batch
+from pycbf.loading.batches import Piece
 from pycbf.loading.copying import copy_batches, explain, local_time_zone
 from pycbf.progress import Progress
 
@@ -36,7 +36,7 @@ class Table:
             raise CbfError(f"unknown mode {mode!r}", "Give create, append or replace.")
         self._cursor = psycopg.Cursor(connection, row_factory=tuple_row)
         self._name = self._parse(name)
-        self._mode = mode
+        self.mode = mode
         self._describe()
         if self._exists and mode == "create":
             raise CbfError(
@@ -47,14 +47,14 @@ class Table:
     @property
     def fixed_types(self) -> dict[str, str]:
         """The existing columns whose type this load cannot change."""
-        if self._mode == "append":
+        if self.mode == "append":
             return self.types
         return {name: kind for name, kind in self.types.items() if kind not in _CHOSEN_TYPES}
 
     def write(
         self,
         columns: Sequence[Column],
-        batches: Iterable[Batch],
+        batches: Iterable[Piece],
         *,
         key: Sequence[str],
         timezone: str | None,
@@ -67,13 +67,13 @@ class Table:
         require_columns(key, names, "the data", "Name one of them with --key.")
         if not self._exists:
             self._create(columns, key)
-        elif self._mode == "replace":
+        elif self.mode == "replace":
             self._reshape(columns, key)
         else:
             self._check_append(names, key)
         with local_time_zone(self._cursor, timezone), progress.step(f"Loading {self._spelling}") as advance:
             rows = copy_batches(self._cursor, self._name, names, batches, advance)
-        if not rows and self._exists and self._mode == "replace":
+        if not rows and self._exists and self.mode == "replace":
             raise CbfError(
                 f"there are no rows to replace those of {self._spelling}",
                 "Check that the export worked. To empty the table, use TRUNCATE.",

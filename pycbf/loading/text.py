@@ -4,6 +4,7 @@ import gzip
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pycbf.errors import CbfError
 from pycbf.loading.batches import BATCH_CHARACTERS
@@ -13,7 +14,13 @@ LONGEST_LINE = 64_000_000
 _ENCODING_HINT = "Give its encoding, such as --encoding cp1252 (Western Windows) or cp932 (Japanese Windows)."
 
 
-def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+class Block(NamedTuple):
+    text: str
+    first_line: int
+    lines: int
+
+
+def read_blocks(path: Path, encoding: str | None) -> Iterator[Block]:
     """Yield the file's text, with every line ended by a line feed."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as start:
@@ -30,9 +37,12 @@ def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
                         "Save it with one row on each line.",
                     )
                 block += rest
-                block.encode()
-                yield block.removeprefix("\ufeff").replace("\0", "").removesuffix("\n") + "\n"
-                line += block.count("\n")
+                block.encode()  # fails at the first escaped byte
+                block = block.removeprefix("\ufeff").replace("\0", "")
+                block += "" if block.endswith("\n") else "\n"
+                lines = block.count("\n")
+                yield Block(block, line, lines)
+                line += lines
     except UnicodeEncodeError as error:
         line += error.object.count("\n", 0, error.start)
         raise CbfError(f"line {line} of {path.name} is not {encoding} text", _ENCODING_HINT) from None
