@@ -142,7 +142,7 @@ class DelimitedFile:
                 yield row
             elif not is_blank(row):
                 raise CbfError(
-                    f"line {row.line} does not have {width} values, but {len(row.cells)}: "
+                    f"line {row.line} has {len(row.cells)} values instead of {width}: "
                     f"{self.delimiter.join(row.cells)[:80]!r}",
                     f"Mend the line, quoting any value that holds {self.delimiter!r}. "
                     "If the file was misjudged, give --delimiter, --header-line or --columns.",

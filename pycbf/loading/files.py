@@ -16,7 +16,7 @@ from pycbf.loading import Column, DateOrder, DecimalMark, Loaded, Mode
 from pycbf.loading.batches import Piece
 from pycbf.loading.delimited import DelimitedFile
 from pycbf.loading.frames import BATCH_ROWS, as_polars, column_type, typed_batches
-from pycbf.loading.headers import column_name, column_names, without_totals
+from pycbf.loading.headers import Header, column_name, column_names, without_totals
 from pycbf.loading.inference import Plan, Undecided, Wishes, choose
 from pycbf.loading.jsonlines import JsonLines
 from pycbf.loading.tables import Table, loading, require_columns
@@ -55,32 +55,33 @@ def load_file(
     conventions = _conventions(date_order, decimal)
     with _reading(path), loading(connection):
         load = _FileLoad(
-            connection, Table(connection, table, mode), _split(key), _split(text), timezone, progress
+            connection,
+            Table(connection, table, mode),
+            _split(key),
+            _split(text),
+            conventions,
+            timezone,
+            progress,
         )
         if suffix in (".parquet", ".pq"):
             return load.parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
-            return load.infer(JsonLines(path, encoding), [], conventions, point_is_usual=True)
+            return load.infer(JsonLines(path, encoding), [], point_is_usual=True)
         if suffix in (".xlsx", ".xlsm"):
             from pycbf.loading.sheets import Sheet  # openpyxl is slow to import
 
-            source: Sheet | DelimitedFile = Sheet(
-                path, sheet=sheet, columns=headings, header_line=header_line
-            )
-        else:
-            source = DelimitedFile(
-                path,
-                encoding=encoding,
-                delimiter=delimiter,
-                quotes=quotes,
-                columns=headings,
-                header_line=header_line,
-            )
-        if source.header.lines_skipped:
-            progress.note(f"Took line {source.header.line} as the header, and left out the lines above it.")
+            cells = Sheet(path, sheet=sheet, columns=headings, header_line=header_line, progress=progress)
+            return load.below(cells.header, cells, point_is_usual=True)
+        lines = DelimitedFile(
+            path,
+            encoding=encoding,
+            delimiter=delimiter,
+            quotes=quotes,
+            columns=headings,
+            header_line=header_line,
+        )
         # Semicolons are how spreadsheets save in the countries where 1.234 is over a thousand.
-        semicolons = isinstance(source, DelimitedFile) and source.delimiter == ";"
-        return load.infer(source, source.header.names, conventions, point_is_usual=not semicolons)
+        return load.below(lines.header, lines, point_is_usual=lines.delimiter != ";")
 
 
 def load_frame(
@@ -110,6 +111,7 @@ class _FileLoad:
     table: Table
     key: Sequence[str]
     text: Sequence[str]
+    conventions: set[str]
     timezone: str | None
     progress: Progress
 
@@ -120,24 +122,36 @@ class _FileLoad:
         columns = list(map(Column, column_names(schema.names()), types))
         return self._write(columns, typed_batches(scan.collect_batches(chunk_size=BATCH_ROWS)))
 
-    def infer(
-        self, source: Iterable[Piece], names: list[str], conventions: set[str], *, point_is_usual: bool
-    ) -> Loaded:
+    def below(self, header: Header, source: Iterable[Piece], *, point_is_usual: bool) -> Loaded:
+        if header.lines_skipped:
+            self.progress.note(f"Took line {header.line} as the header, and left out the lines above it.")
+        return self.infer(source, header.names, point_is_usual=point_is_usual)
+
+    def infer(self, source: Iterable[Piece], names: list[str], *, point_is_usual: bool) -> Loaded:
         """Try the types of the first batch. If a later value belies them, survey the file and start again."""
-        fixed = {column_name(name): kind for name, kind in self.table.fixed_types.items()}
-        wishes = Wishes(
-            fixed | dict.fromkeys(map(column_name, self.text), "text"), conventions, point_is_usual
-        )
+        types = {column_name(name): kind for name, kind in self.table.fixed_types.items()}
+        types |= dict.fromkeys(map(column_name, self.text), "text")
+        wishes = Wishes(types, self.conventions, point_is_usual)
         with suppress(Undecided), self.connection.transaction():
-            batches = without_totals(source)
-            first = list(islice(batches, 1))
-            return self._follow(choose(first, names, wishes, whole=False), chain(first, batches))
+            pieces = without_totals(source)
+            first = list(islice(pieces, 1))
+            plan = choose(first, names, wishes, whole=False)
+            if not self._retypes(plan):  # a view would refuse a change that the rest might not call for
+                return self._follow(plan, chain(first, pieces))
         with self.progress.step("Choosing the column types"):
             plan = choose(without_totals(source), names, wishes, whole=True)
         try:
             return self._follow(plan, source)
         except Undecided:
             raise CbfError("the file changed while it was read", "Load it again once it is saved.") from None
+
+    def _retypes(self, plan: Plan) -> bool:
+        old = {
+            column_name(name): kind
+            for name, kind in self.table.types.items()
+            if name not in self.table.fixed_types
+        }
+        return any(old.get(column.name, column.type) != column.type for column in plan.columns)
 
     def _follow(self, plan: Plan, batches: Iterable[Piece]) -> Loaded:
         if plan.empty == plan.readings.keys() and self.table.mode != "append":

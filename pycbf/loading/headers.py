@@ -109,7 +109,7 @@ def _search(rows: Sequence[Row]) -> Row:
     header = next(spanning, rows[0])
     if _figure_in(header) and len(filled[0]) > 1 and not _figure_in(rows[0]):
         return rows[0]  # a header with too few names, not a title
-    if figure := _figure_in(header):
+    if figure := _figure_in(header) or _code_in(header, [row for row in rows if row.line > header.line]):
         raise CbfError(
             f'line {header.line} has the value "{figure}" where a column name should be',
             "For a file without a header, name the columns, as in --columns user_id,item_id,rating. "
@@ -120,6 +120,19 @@ def _search(rows: Sequence[Row]) -> Row:
 
 def _figure_in(row: Row) -> str | None:
     return next(filter(_FIGURE.fullmatch, row.cells), None)
+
+
+def _code_in(header: Row, body: Sequence[Row]) -> str | None:
+    """A cell shaped like all those below it, as u1 is above u2 and u37."""
+
+    def shape(cell: str) -> str | int:
+        is_hash = len(cell) >= 10 and " " not in cell and len(re.findall(r"\d", cell)) > 2
+        return len(cell) if is_hash else re.sub(r"\d+", "0", cell)
+
+    for cell, *below in zip(header.cells, *(row.cells for row in body), strict=False):
+        if re.search(r"\d", cell) and set(map(shape, below)) == {shape(cell)}:
+            return str(cell)
+    return None
 
 
 def _fit(headings: list[str], body: Sequence[Row]) -> list[str]:
@@ -145,9 +158,9 @@ def _refuse_second_header(header: Row, body: Sequence[Row]) -> None:
         and not re.search(r"\d\d|\d$", cell)
         and all(_FIGURE.fullmatch("".join(row.cells[index : index + 1])) for row in body[1:])
     ]
-    only_dashes = set(first.cells) == {"", "-"}
-    has_gaps = not all(header.cells + first.cells)
-    if len(words) > 1 or (words and has_gaps) or only_dashes or first.cells == header.cells:
+    only_units = set(first.cells) <= {"", "-", *words}
+    under_groups = words and not all(header.cells)
+    if len(words) > 1 or only_units or under_groups or first.cells == header.cells:
         shown = ", ".join(filter(None, first.cells))[:80]
         raise CbfError(
             f"line {first.line} ({shown}) looks like names or units, not data",

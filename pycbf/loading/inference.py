@@ -25,6 +25,7 @@ _NEAR_MISSES = (
         "a unit, so it stays text",
     ),
     ("", r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}(?: .*)?", "no century, so it stays text"),
+    ("", r"[1-9][.,][0-9]{1,5}E\+1[0-9]", "the look of an id that a spreadsheet has rounded"),
     (
         "date|time|release|_at$|日",
         r"[2-4][0-9]{4}(?:[.,][0-9]+)?",

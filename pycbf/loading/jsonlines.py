@@ -15,6 +15,7 @@ from pycbf.loading.headers import column_names
 from pycbf.loading.readings import NESTED
 from pycbf.loading.text import read_blocks
 
+_decoder = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes NaN, which is not JSON
 _names = lru_cache(column_names)
 
 
@@ -44,7 +45,7 @@ class JsonLines:
 def _record(text: str, line: int) -> dict[str, str | None]:
     hint = "JSON Lines has one object on each line. To convert an array of objects, run jq -c '.[]'."
     try:
-        record = json.loads(text)
+        record = _decoder.decode(text)
         if not isinstance(record, dict):
             raise CbfError(f"line {line} is not a JSON object", hint)
         return dict(zip(_names(tuple(record)), map(_cell, record.values()), strict=True))

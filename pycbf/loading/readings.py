@@ -37,7 +37,8 @@ class Reading:
     def read(self, values: pl.Series) -> pl.Series | None:
         """The values as PostgreSQL reads them, or None if one does not fit."""
         if self is TEXT:
-            return values.str.normalize("NFC")  # macOS saves an accent apart from its letter
+            # macOS saves an accent apart from its letter, and ="007" is how exports keep zeros from Excel.
+            return values.str.normalize("NFC").str.replace('^="([^"]*)"$', "${1}")
         if not self.fits(values).all():
             values = tidy(values)
             if self is EMPTY or not self.fits(values).all():
@@ -71,12 +72,21 @@ _SIGNED = r"\+[1-9][0-9]{0,5}"
 _INTEGER = "-?(?:0|[1-9][0-9]{0,17}|[1-8][0-9]{18})|" + _SIGNED
 
 
+# R writes the id 100000 as 1e+05. From E+10 up, it may be an id that a spreadsheet has rounded.
+_WHOLE_POWERS = "|".join(rf"[0-9](?:\.[0-9]{{0,{power}}}0*)?[eE]\+0?{power}" for power in range(10))
+
+
+def _whole_numbers(values: pl.Series) -> pl.Series:
+    values = values.str.replace("[.,]0+$", "")
+    return values.cast(pl.Int64, strict=False).fill_null(values.cast(pl.Float64).cast(pl.Int64))
+
+
 def _numbers(mark: str, thousands: str) -> tuple[Reading, Reading]:
     plain = "(?:0|[1-9][0-9]{0,14})"
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,4}}"
     whole = f"(?:{plain}|{grouped})"
     power = "[0-9]{1,3}"  # after a whole number it needs a sign, as 12E3 is a code
-    fraction = f"{whole}?[{mark}][0-9]+(?:[eE][-+]?{power})?|{whole}[eE][-+]{power}|(?i:inf|infinity)"
+    fraction = f"{whole}?[{mark}][0-9]+|{plain}(?:[{mark}][0-9]+[eE][-+]?|[eE][-+]){power}|(?i:inf|infinity)"
     respell = _replacing((f"[{thousands}]", ""), (",", "."))
     clean = rf"-?{plain}(?:\.[0-9]+)?" if mark == "." else None
     return (
@@ -120,7 +130,7 @@ TEXT = Reading("text", "(?s:.*)", clean=r"[^\s\\](?:[^\t\n\\]*[^\s\\])?")
 # A column gets the first reading that all its values fit.
 READINGS = (
     Reading("bigint", _INTEGER),
-    Reading("bigint", rf"(?:{_INTEGER})(?:[.,]00?)?", _replacing(("[.,]0+$", ""))),
+    Reading("bigint", f"(?:{_INTEGER})(?:[.,]00?)?|-?(?:{_WHOLE_POWERS})", _whole_numbers),
     *_numbers(".", ",' "),
     *_numbers(",", ".' "),
     Reading("boolean", "(?i:true|false)"),

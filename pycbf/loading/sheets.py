@@ -17,17 +17,26 @@ from openpyxl.utils.escape import unescape
 from pycbf.errors import CbfError
 from pycbf.loading.batches import Batch, Row, row_batches
 from pycbf.loading.headers import SAMPLE_ROWS, find_header
+from pycbf.progress import Progress
 
 
 class Sheet:
     """Each iteration reads the sheet from its start."""
 
     def __init__(
-        self, path: Path, *, sheet: str | None, columns: Sequence[str] | None, header_line: int | None
+        self,
+        path: Path,
+        *,
+        sheet: str | None,
+        columns: Sequence[str] | None,
+        header_line: int | None,
+        progress: Progress,
     ) -> None:
         self._path = path
         with closing(self._open()) as workbook:
             self.title = sheet or _only_sheet(workbook)
+            if not sheet and len(workbook.sheetnames) > 1:
+                progress.note(f'Took the sheet "{self.title}"; --sheet chooses another.')
             if self.title not in [one.title for one in workbook.worksheets]:
                 raise CbfError(
                     f'{path.name} has no sheet "{sheet}"', f"Its sheets are {', '.join(workbook.sheetnames)}."
@@ -77,17 +86,21 @@ class Sheet:
 
 
 def _only_sheet(workbook: Any) -> str:
-    filled = [
-        str(sheet.title)
+    """The one sheet that holds a table. A sheet of notes has no rows of several cells."""
+    widths = {
+        str(sheet.title): [
+            sum(cell.value is not None for cell in row) for row in islice(_cells(sheet), SAMPLE_ROWS)
+        ]
         for sheet in workbook.worksheets
         if sheet.sheet_state == "visible"
-        and any(cell.value is not None for row in _cells(sheet) for cell in row)
-    ]
-    if len(filled) > 1:
+    }
+    tables = [title for title, rows in widths.items() if sum(width > 1 for width in rows) > 1]
+    found = tables or [title for title, rows in widths.items() if any(rows)]
+    if len(found) > 1:
         raise CbfError(
-            f"the workbook has several sheets: {', '.join(filled)}", "Choose one with --sheet NAME."
+            f"the workbook has several sheets: {', '.join(found)}", "Choose one with --sheet NAME."
         )
-    return filled[0] if filled else str(workbook.worksheets[0].title)
+    return found[0] if found else str(workbook.worksheets[0].title)
 
 
 def _cells(sheet: Any) -> Any:

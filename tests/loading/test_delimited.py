@@ -32,6 +32,7 @@ SAVED_AS = {
     "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "spaces around values": CLEAN.replace(",", " , "),
     "accents apart": CLEAN.replace("é", "e\u0301"),
+    "zeros guarded from Excel": CLEAN.replace("007", '="007"'),
     "NUL padding": CLEAN.replace("Alien", "Alien\0\0"),
     "title": "Catalogue, spring\n\n" + CLEAN,
     "padded title": "Catalogue,,,\nExported,2024-01-31,,\n,,,\n" + CLEAN,
@@ -87,6 +88,11 @@ def test_headings_become_names_that_need_no_quotes(load):
     ]
 
 
+def test_a_first_row_with_gaps_is_still_data(load, rows):
+    load("sku,year,remark\nabc,unknown,\nabd,1999,x\nabe,2000,y\n")
+    assert rows()[0] == ("abc", "unknown", None)
+
+
 def test_a_tab_file_that_never_quotes_keeps_its_quotes(load, rows):
     content = 'id\tname\n1\t"Weird Al" Yankovic\n'
     with pytest.raises(CbfError, match=r"line 2 (?s:.*)--no-quotes"):
@@ -101,11 +107,11 @@ MANY = "id,name,size\n" + "".join(f"{n},item {n},{n % 7}\n" for n in range(1, 61
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (MANY + "61,a\n62,b,1\n", {}, "line 62 does not have 3 values, but 2"),
-        (MANY + "61,a,b,\n62,b,1\n", {}, "line 62 does not have 3 values, but 4"),
-        (MANY + "61,a\n62,b,c,1\n", {}, "line 62 does not have 3 values"),
-        (MANY + '61,"a\nb",1\n\n62,b\n', {}, "line 65 does not have 3 values"),
-        ("id,name\n1,a,x\n2,b,y\n3,c,z\n", {}, "line 2 does not have 2 values"),
+        (MANY + "61,a\n62,b,1\n", {}, "line 62 has 2 values instead of 3"),
+        (MANY + "61,a,b,\n62,b,1\n", {}, "line 62 has 4 values instead of 3"),
+        (MANY + "61,a\n62,b,c,1\n", {}, "line 62 has 2 values"),
+        (MANY + '61,"a\nb",1\n\n62,b\n', {}, "line 65 has 2 values"),
+        ("id,name\n1,a,x\n2,b,y\n3,c,z\n", {}, "line 2 has 3 values"),
         (MANY + '61,"a,1\n62,b,1\n', {}, "line 62 has a quote"),
         (MANY.encode() + b"61,caf\xe9,1\n", {}, "line 62 of data.csv is not utf-8"),
         (MANY + "7,again,1\n", {"key": "id"}, r"\(id\)=\(7\)"),
@@ -116,6 +122,8 @@ MANY = "id,name,size\n" + "".join(f"{n},item {n},{n % 7}\n" for n in range(1, 61
         ("id,name,size\n,,kg\n1,a,2\n2,b,3\n", {}, "line 2 .* names or units"),
         (MANY, {"columns": "a,b,c"}, "line 1 .* names or units(?s:.*)--header-line 1"),
         (BODY, {}, "line 1 has the value(?s:.*)--columns"),
+        ("u1,tea\nu2,jam\nu37,tea\n", {}, 'line 1 has the value "u1"'),
+        ("B00004Z5M1,tea\nB0002T4ZQA,jam\n", {}, "line 1 has the value"),
         ("id,Name,name\n1,a,b\n", {}, '2 columns are named "name"'),
         ("id,day\n1,2023-02-28\n2,2023-02-30\n", {}, "line 3, column day"),
         ("", {}, "empty"),

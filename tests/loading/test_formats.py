@@ -70,6 +70,12 @@ def test_one_of_several_sheets_must_be_chosen(load, rows):
     assert rows() == [(2,)]
 
 
+def test_a_sheet_of_notes_is_passed_over(load, rows, notes):
+    load(saved(workbook(about=[["Read me"], ["Prices in euros"]], items=[["id", "price"], [1, 2]])), "a.xlsx")
+    assert rows() == [(1, 2)]
+    assert 'sheet "items"' in notes.text
+
+
 def test_json_lines_keep_lists_objects_and_keys_that_come_late(load, rows, small_batches):
     first = {"id": "007", "tags": AWKWARD, "ids": [1, 2], "vector": [1, 0.5], "attrs": {"a": [1]}, "ok": True}
     records = [first] * 5 + [{"ID": "8", "tags": [], "day": "2024-01-31"}]
