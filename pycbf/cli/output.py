@@ -96,7 +96,9 @@ def print_report(report: Any, as_json: bool) -> None:
         return
     for name, value in dataclasses.asdict(report).items():
         if value is not None:
-            print(f"{name.replace('_', ' ')}: {_cell(value)}")
+            print(
+                f"{name.replace('_', ' ')}: {round(value, 4) if isinstance(value, float) else _cell(value)}"
+            )
 
 
 def _cell(value: Any) -> str:

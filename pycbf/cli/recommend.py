@@ -34,6 +34,7 @@ def recommend(
     include_seen: Annotated[bool, typer.Option("--include-seen", help="Allow seen items.")] = False,
     strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Use another strategy.")] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Score the whole catalogue.")] = False,
+    tenant: Annotated[str | None, typer.Option(metavar="ID", help="The tenant, where there are any.")] = None,
     dsn: Dsn = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -56,9 +57,10 @@ def recommend(
     with database(dsn, quiet) as db:
         recommender = db.recommender(name)
         title = reasons.title_column(recommender)
+        shown = [recommender.items_table().column(column).name for column in comma_list(columns) or []]
         arguments: dict[str, Any] = {
             "k": k,
-            "columns": comma_list(columns) or ([title] if title else []),
+            "columns": shown or ([title] if title else []),
             "filter": filter,
             "among": comma_list(among),
             "exclude": comma_list(exclude),
@@ -69,6 +71,7 @@ def recommend(
             "include_seen": include_seen or None,
             "strategy": strategy,
             "exact": exact or None,
+            "tenant": tenant,
         }
         if user is not None:
             rows = recommender.recommend(user, **arguments)
@@ -81,7 +84,7 @@ def recommend(
             rows = recommender.recommend_for(items, comma_list(disliked), interests, **arguments)
             why = reasons.shared_features(recommender, items or [], interests or [], rows)
         if rows and strategy != "popular" and all(row["source"] == "popular" for row in rows):
-            db.progress.note("These are popular items: there was nothing else to go on. Check the id.")
+            db.progress.note("These are just popular items: the id is unknown, or has nothing to go on.")
     if as_json:
         print_json(with_reasons(rows, why))
     else:

@@ -43,8 +43,9 @@ def create(
     """
     if (no_rating and rating_column) or (no_time and time_column):
         raise typer.BadParameter("--no-rating and --no-time exclude --rating-column and --time-column.")
+    statements: list[str] = []
     with database(dsn, quiet) as db:
-        sql = db.create_sql(
+        recommender = db.create(
             name,
             items,
             interactions,
@@ -55,10 +56,11 @@ def create(
             time_column=False if no_time else time_column,
             fields=fields,
             options=options,
+            show_sql=statements.append,
         )
-        db.query(sql.encode())
+        sql = "\n".join(statements)
         if as_json:
-            print_json({"sql": sql, "recommender": db.recommender(name).definition})
+            print_json({"sql": sql, "recommender": recommender.definition})
         else:
             print(sql)
         db.progress.note(f"Next: pycbf fit {name}")

@@ -67,14 +67,14 @@ def psql(
     """
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-    from pycbf.client.servers import choose_dsn, open_connection
-    from pycbf.embedded.programs import programs, programs_folder
+    from pycbf.client.servers import choose_server, open_connection
+    from pycbf.embedded.programs import programs
     from pycbf.embedded.server import chosen_version
 
-    dsn = choose_dsn(dsn, progress(quiet))
+    dsn, is_embedded = choose_server(dsn, progress(quiet))
     open_connection(dsn).close()  # for the same error and exit code as every other command
     # The machine's own psql may be older than the embedded server.
-    program = shutil.which("psql", path=programs_folder(chosen_version()) / "bin") or shutil.which("psql")
+    program = None if is_embedded else shutil.which("psql")
     program = program or str(programs(chosen_version(), progress(quiet)) / "bin/psql")
 
     parts, environment = conninfo_to_dict(dsn), dict(os.environ)

@@ -22,6 +22,7 @@ class Rules(TypedDict, total=False):
     include_seen: bool | None
     strategy: str | None
     exact: bool | None
+    tenant: Id | None
 
 
 def as_text(value: Any) -> str | None:

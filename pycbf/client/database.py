@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -13,12 +13,13 @@ from pycbf.client.arguments import as_json
 from pycbf.client.inference import Choice, infer_columns
 from pycbf.client.recommender import Recommender
 from pycbf.client.rows import Rows
-from pycbf.client.servers import choose_dsn, open_connection
+from pycbf.client.servers import Server, choose_server, open_connection
 from pycbf.client.session import Parameters, Query, Session
-from pycbf.client.tables import Table
+from pycbf.client.tables import SQL, Table
 from pycbf.errors import CbfError
 from pycbf.progress import Progress
 from pycbf.store.install import install, installed
+from pycbf.store.statements import statement
 
 if TYPE_CHECKING:
     import pandas
@@ -59,24 +60,25 @@ def connect(
     """
     progress = progress or LoggedNotes()
     if isinstance(target, psycopg.Connection):
-        return Database(target, progress, owns_connection=False)
+        return Database(target, progress, server=None)
     if target is not None and not isinstance(target, str):
         raise CbfError(
             f"cannot work on a {type(target).__module__}.{type(target).__name__}",
             "Give a connection string or a psycopg.Connection (version 3, not async).",
         )
-    return Database(open_connection(choose_dsn(target, progress)), progress, owns_connection=True)
+    server = choose_server(target, progress)
+    return Database(open_connection(server.dsn), progress, server)
 
 
 class Database:
     """Made by `connect`. Like a connection, it serves one thread at a time."""
 
     def __init__(
-        self, connection: psycopg.Connection[Any], progress: Progress, owns_connection: bool
+        self, connection: psycopg.Connection[Any], progress: Progress, server: Server | None
     ) -> None:
         self.connection = connection
         self.progress = progress
-        self._owns_connection = owns_connection
+        self._server = server  # None for the caller's connection
         self._session = Session(connection, progress)
 
     def __enter__(self) -> Self:
@@ -87,7 +89,7 @@ class Database:
 
     def close(self) -> None:
         """Close the connection, unless it is the caller's."""
-        if self._owns_connection:
+        if self._server:
             self.connection.close()
 
     def install(self) -> None:
@@ -133,16 +135,43 @@ class Database:
             )
 
     def create(
-        self, name: str, items: str, interactions: str, **definition: Unpack[Definition]
+        self,
+        name: str,
+        items: str,
+        interactions: str,
+        *,
+        show_sql: Callable[[str], object] | None = None,
+        **definition: Unpack[Definition],
     ) -> Recommender:
-        """Create a recommender over two tables or views, inferring what is left out and plain."""
-        sql = self.create_sql(name, items, interactions, **definition)
-        self.query(sql.encode())
-        self.progress.note(sql)
+        """Create a recommender over two tables or views, inferring what is left out and plain.
+
+        Each statement that was run goes to `show_sql`, or else into a note.
+        """
+        statements = [self._create_sql(name, items, interactions, definition)]
+        with self._session.job() as connection, connection.transaction():
+            self._session.rows(statements[0])
+            # On any other server, whether an application's table gets an index is its owner's decision.
+            if self._server and self._server.is_embedded:
+                statements += self._index_interactions(name)
+        for sql in statements:
+            (show_sql or self.progress.note)(sql)
         return self.recommender(name)
 
-    def create_sql(self, name: str, items: str, interactions: str, **definition: Unpack[Definition]) -> str:
-        """The statement that `create` would run."""
+    def recommender(self, name: str) -> Recommender:
+        """An existing recommender."""
+        return Recommender(self._session, name)
+
+    def _index_interactions(self, name: str) -> list[str]:
+        [missing] = self._session.rows(statement(SQL / "missing_index.sql"), {"name": name}).column(
+            "statement"
+        )
+        if not missing:
+            return []
+        self._session.rows(missing)
+        self.progress.note("Created that index, as this is the embedded server.")
+        return [missing]
+
+    def _create_sql(self, name: str, items: str, interactions: str, definition: Definition) -> str:
         if unknown := definition.keys() - Definition.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         given: dict[str, Any] = {**dict.fromkeys(Definition.__annotations__), **definition}
@@ -158,10 +187,6 @@ class Database:
         }
         lines = [_quoted(name), *(f"{key} => {_quoted(text)}" for key, text in arguments.items() if text)]
         return "SELECT cbf.create_recommender(" + ",\n  ".join(lines) + ");"
-
-    def recommender(self, name: str) -> Recommender:
-        """An existing recommender."""
-        return Recommender(self._session, name)
 
 
 def _quoted(text: str) -> str:

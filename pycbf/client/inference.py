@@ -48,6 +48,7 @@ def infer_columns(
 
     key = require("item_key", items, _key_clues(items, interactions), items.columns)
     item = require("item_column", interactions, _item_clues(items, key, interactions), free)
+    _check_same_kind(items, key, interactions, item)
     rating = settle("rating_column", interactions, [_is_rating], free)
     time = settle("time_column", interactions, [_is_event_time, _is_time], free)
     user = require("user_column", interactions, _user_clues(), free)
@@ -68,6 +69,16 @@ def infer_columns(
         "time_column": time,
     }
     return {role: column.name if column else None for role, column in roles.items()}
+
+
+def _check_same_kind(items: Table, key: Column, interactions: Table, item: Column) -> None:
+    """Two files can disagree, when only one of them has an id with a letter or a leading zero."""
+    if {key.kind, item.kind} == {"text", "integer"}:
+        table, column = (items, key) if key.kind == "integer" else (interactions, item)
+        raise CbfError(
+            f"{items.name}.{key.name} is {key.kind}, but {interactions.name}.{item.name} is {item.kind}",
+            f"Load {table.name} again with --replace --text {column.name}, or cast it in a view.",
+        )
 
 
 def _key_clues(items: Table, interactions: Table) -> list[Clue]:

@@ -15,8 +15,8 @@ FEATURES_COMPARED = 200
 
 def title_column(recommender: Recommender) -> str | None:
     """The column that names an item: one that is called so, else the first text."""
-    definition = recommender.definition
-    texts = [c.name for c in recommender.item_columns() if c.kind == "text" and c.name != definition.item_key]
+    columns, key = recommender.items_table().columns, recommender.definition.item_key
+    texts = [column.name for column in columns if column.kind == "text" and column.name != key]
     named = (name for pattern in TITLE_NAMES for name in texts if re.fullmatch(pattern, name, re.IGNORECASE))
     return next(named, texts[0] if texts else None)
 
@@ -45,12 +45,14 @@ def shared_features(
     recommender: Recommender, liked: Ids, features: Sequence[str], rows: Sequence[Row]
 ) -> list[str]:
     """For each row, the heaviest features that it shares with the given items and features."""
-    wanted = Counter[str](features)
+    asked = {feature.casefold() for feature in features}  # with or without the field's name
+    wanted = Counter[str]()
     for item in liked:
         wanted.update(_weights(recommender, item))
     reasons = []
     for row in rows:
         weights = {} if row["source"] == "popular" else _weights(recommender, row["item_id"])
+        wanted.update(name for name in weights.keys() - wanted.keys() if asked & _spellings(name))
         shared = sorted(
             weights.keys() & wanted.keys(), key=lambda name: (-weights[name] * wanted[name], name)
         )
@@ -67,6 +69,10 @@ def _in_words(recommender: Recommender, features: Sequence[str]) -> str:
         kind = spec["kind"] if isinstance(spec, dict) else spec
         words.append(value if kind in ("text", "tags") and value else feature)
     return ", ".join(list(dict.fromkeys(words))[:FEATURES_SHOWN])
+
+
+def _spellings(feature: str) -> set[str]:
+    return {feature.casefold(), feature.partition("=")[2].casefold()}
 
 
 def _weights(recommender: Recommender, item: Id) -> dict[str, float]:

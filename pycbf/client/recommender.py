@@ -90,9 +90,9 @@ class Recommender:
         """What makes up the item's score for this user: kind, reason, contribution."""
         return self._call("explain", user_id, item_id)
 
-    def taste(self, user_id: Id, k: int = 10) -> Rows:
+    def taste(self, user_id: Id, k: int = 10, *, tenant: Id | None = None) -> Rows:
         """The heaviest features of the user's profile: feature, weight."""
-        return self._call("taste", user_id, k=k)
+        return self._call("taste", user_id, k=k, tenant=tenant)
 
     def item_features(self, item_id: Id, k: int = 10) -> Rows:
         """The item's heaviest features: feature, weight."""
@@ -111,9 +111,9 @@ class Recommender:
         rows = self._session.rows(query, prepare=False)  # the table may be retyped
         return {row.pop("cbf item id"): row for row in rows}
 
-    def item_columns(self) -> list[tables.Column]:
-        """The columns that the items have now."""
-        return tables.Table(self._session, self.definition.items).columns
+    def items_table(self) -> tables.Table:
+        """The table of items, with the columns that it has now."""
+        return tables.Table(self._session, self.definition.items)
 
     def _with_columns(self, rows: Rows, columns: Sequence[str]) -> Rows:
         if not columns:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import NamedTuple
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -18,23 +19,28 @@ class UnreachableError(CbfError):
     """The server did not answer, refused the login, or went away."""
 
 
-def choose_dsn(dsn: str | None, progress: Progress) -> str:
+class Server(NamedTuple):
+    dsn: str
+    is_embedded: bool = False
+
+
+def choose_server(dsn: str | None, progress: Progress) -> Server:
     """The given server, else PYCBF_DSN, else libpq's variables, else the embedded one, which is started."""
     if dsn == "":
         # An unset shell variable must not send a job to some other database.
         raise CbfError("the connection string is empty", "Give one, or leave it out for the default server.")
     if dsn := dsn or os.environ.get("PYCBF_DSN"):
         _check(dsn)
-        return dsn
+        return Server(dsn)
     if variables := [name for name in SERVER_VARIABLES if os.environ.get(name)]:
         progress.note(f"Using the server named by {', '.join(variables)}.")
-        return ""
+        return Server("")
 
     from pycbf.embedded.server import start
 
     cluster = start(progress)
     progress.note(f"Using the embedded server in {cluster.folder}.")
-    return cluster.dsn
+    return Server(cluster.dsn, is_embedded=True)
 
 
 def open_connection(dsn: str) -> psycopg.Connection[TupleRow]:

@@ -60,12 +60,25 @@ def test_recommend_shows_titles_and_reasons_as_plain_text(pycbf, films):
 
 
 def test_json_results_stand_alone_on_stdout(pycbf, films):
-    for who in (["1"], ["--similar-to", "01"], ["--liked", "01"]):
+    for who in (
+        ["1"],
+        ["--similar-to", "01"],
+        ["--liked", "01"],
+        ["--features", "horror", "--exclude", "01"],
+    ):
         [row] = json.loads(pycbf("recommend", "films", *who, "-k", 1, "--json").out)
         assert (row["item_id"], row["source"]) == ("02", "content")
         assert "Horror" in row["because"]
     assert json.loads(pycbf("fit", "films", "--json").out)["items"] == 4
     assert json.loads(pycbf("refresh", "films", "--json").out)
+
+
+def test_a_tenant_keeps_recommendations_to_its_own_items(pycbf, tables, db):
+    db.execute("ALTER TABLE movies ADD shop int; UPDATE movies SET shop = movie_id::int % 2")
+    pycbf(*CREATE, "--no-rating", "--options", '{"tenant_column": "shop"}')
+    pycbf("fit", "films")
+    [row] = json.loads(pycbf("recommend", "films", 1, "--tenant", 1, "--columns", "Shop", "--json").out)
+    assert (row["item_id"], row["shop"]) == ("03", 1)
 
 
 def test_an_unknown_user_is_told_why_the_items_are_popular(pycbf, films):
@@ -85,6 +98,7 @@ def test_create_prints_sql_that_makes_the_same_recommender(pycbf, tables, db):
     db.execute("SELECT cbf.drop_recommender('films')")
     db.execute(printed.out)
     assert db.execute(definition).fetchall() == made
+    assert not db.execute("SELECT FROM pg_indexes WHERE tablename = 'ratings'").rowcount
 
 
 def test_load_overwrites_only_when_asked(pycbf, tables, tmp_path, db):

@@ -87,6 +87,7 @@ def test_plain_columns_are_inferred(db, items, log, rows, expected):
             "INSERT INTO movies VALUES (1); INSERT INTO log VALUES (1, 1)",
             "--item-column",
         ),
+        ("id text", "user_id int, movie_id int", "", "--text movie_id"),
         ("id int", "movie_id int, a text, b text", "", "--user-column"),
         ("id int", "user_id int, movie_id int, stars int, rating int", "", "--rating-column"),
         ("id int", "user_id int, movie_id int, ordered date, shipped date", "", "--time-column"),

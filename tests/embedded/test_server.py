@@ -26,10 +26,14 @@ def test_commands_share_one_lasting_server_with_the_extension_ready(server_folde
         ]
         note = f"Using the embedded server in {server_folder}/server-{version}.\n"
         assert [racer.communicate() for racer in racers] == [("cbf\n", note)] * 2
-        begin("psql", "-c", "CREATE TABLE kept AS SELECT 7").communicate()
+        tables = "CREATE TABLE items (id int, title text); CREATE TABLE kept AS SELECT 7 user_id, 1 item_id"
+        begin("psql", "-c", tables).communicate()
+        created = begin("create", "shop", "--items", "items", "--interactions", "kept").communicate()
+        assert "CREATE INDEX ON public.kept (user_id)" in created[0], created
         assert "Stopped" in begin("stop").communicate()[1]
         assert "not running" in begin("stop").communicate()[1]
-        assert begin("psql", "-Atc", "TABLE kept").communicate()[0] == "7\n"
+        assert begin("psql", "-Atc", "TABLE kept").communicate()[0] == "7|1\n"
+        assert "(user_id)" in begin("psql", "-c", r"\d kept").communicate()[0]
     finally:
         begin("stop").communicate()
 
