@@ -31,6 +31,10 @@ class Bag:
         labels = pl.concat(bag.labels for bag in bags).group_by("term", "label").sum()
         return cls(vstack([bag.over(terms) for bag in bags], format="csr"), terms, labels)
 
+    def mean_length(self) -> float:
+        """The terms of an average item, repeats included."""
+        return float(self.counts.data.sum(dtype=np.float64)) / max(self.counts.shape[0], 1)
+
     def over(self, terms: pl.Series) -> csr_array:
         """The counts with a column for each of `terms`, which are sorted and include this bag's."""
         columns = positions(self.terms, terms)[self.counts.indices]

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,20 +12,17 @@ from scipy.sparse import csr_array, vstack
 
 from pycbf.errors import CbfError
 from pycbf.features.analysis import Analysis, Columns, analyse
-from pycbf.features.bags import positions
 from pycbf.features.columns import ItemError
 from pycbf.features.fields import Field, Terms
 from pycbf.features.pretrained import EmbeddingCache
 from pycbf.features.selection import Outcomes
-from pycbf.features.vocabulary import SCHEMA, candidates, shared_bags, term_frequencies
+from pycbf.features.vocabulary import SCHEMA, candidates, numbered, power_of, shared_bags, term_frequencies
 from pycbf.histories import Histories
 from pycbf.progress import SILENT, Progress
 from pycbf.vectors import MAX_NONZEROS, Vectors
 
 __all__ = ["Analysis", "EmbeddingCache", "Encoder", "ItemError", "analyse"]
 
-# The length of each kind's part of a vector at weight 1, before the whole is scaled to 1.
-LENGTHS = {"text": 1, "tags": 0.5, "category": 0.3, "number": 0.3, "vector": 1, "embedding": 1, "image": 1}
 _BLOCK_ITEMS = 20_000
 
 Lookup = tuple[NDArray[np.int32], NDArray[np.float32]]  # the feature and weight of each of a bag's terms
@@ -65,16 +61,23 @@ class Encoder:
     ) -> tuple[Self, Vectors]:
         """The cheap half of a fit. Weights, tf, idf, limits and selection may differ from the analysis's."""
         fields = _in_use(fields)
-        state = {
+        state: dict[str, Any] = {
             "learned": {name: analysis.learned[name] for name in fields},
             "widths": {name: rows.shape[1] for name, rows in analysis.matrices.items() if name in fields},
-            "lengths": {
-                name: float(bag.counts.data.sum(dtype=np.float64)) / max(analysis.items, 1)
-                for name, bag in analysis.bags.items()
-            },
+            "lengths": {name: bag.mean_length() for name, bag in analysis.bags.items() if name in fields},
+            "powers": {},
         }
-        encoder = cls(fields, state, _features(fields, analysis, _outcomes(fields, histories, progress)))
+        outcomes = _outcomes(fields, histories, progress)
+        tables = {}
+        for group in shared_bags({name: field for name, field in fields.items() if name in analysis.bags}):
+            field, bags = fields[group[0]], [analysis.bags[name] for name in group]
+            power = power_of(field, bags)
+            state["powers"] |= dict.fromkeys(group, power)
+            tables["+".join(group)] = candidates(field, bags, power, outcomes)
+        encoder = cls(fields, state, numbered(tables))
         encoder._check(progress)
+        state["dense_length"] = encoder._typical_length(analysis) if state["widths"] else 1
+        state["expected_unknown"] = encoder._expected_unknown(analysis)
         return encoder, encoder.encode(analysis)
 
     @classmethod
@@ -95,7 +98,9 @@ class Encoder:
         return analyse(self.fields, columns, keys=keys, learned=self.state["learned"], cache=cache)
 
     def encode(self, analysis: Analysis) -> Vectors:
-        lookups = {name: self._lookup(name, analysis) for name in self._vocabularies}
+        lookups = {
+            name: self._lookup(name, analysis, self.fields[name].weight) for name in self._vocabularies
+        }
         dense = np.zeros((analysis.items, sum(self.state["widths"].values())), np.float32)
         blocks = []
         for start in range(0, analysis.items or 1, _BLOCK_ITEMS):
@@ -108,14 +113,7 @@ class Encoder:
 
     def unknown_terms(self, analysis: Analysis) -> tuple[int, int]:
         """How many of the items' words and tags are not in `features`, and how many there are in all."""
-        unknown = total = 0
-        for name, vocabulary in self._vocabularies.items():
-            if isinstance(self.fields[name], Terms):
-                bag = analysis.bags[name]
-                uses = bag.counts.sum(axis=0, dtype=np.int64)
-                unknown += int(uses[positions(bag.terms, vocabulary["term"]) < 0].sum())
-                total += int(uses.sum())
-        return unknown, total
+        return self._unknown_terms(analysis, self._vocabularies)
 
     @cached_property
     def dense_spans(self) -> dict[str, tuple[int, int]]:
@@ -142,27 +140,24 @@ class Encoder:
     def _width(self) -> int:
         return self.features["feature"].count()
 
-    def _lookup(self, name: str, analysis: Analysis) -> Lookup:
+    def _lookup(self, name: str, analysis: Analysis, weight: float) -> Lookup:
         terms = analysis.bags[name].terms.to_frame("term")
-        found = terms.join(self._vocabularies[name], on="term", how="left", maintain_order="left")
-        return found["feature"].fill_null(0).to_numpy(), found["weight"].fill_null(0).to_numpy()
+        known = self._vocabularies[name].select("term", "feature", "weight")
+        found = terms.join(known, on="term", how="left", maintain_order="left")
+        return found["feature"].fill_null(0).to_numpy(), found["weight"].fill_null(0).to_numpy() * weight
 
     def _sparse(self, analysis: Analysis, lookups: Mapping[str, Lookup], rows: slice) -> csr_array:
-        height = len(range(analysis.items)[rows])
-        whole = csr_array((height, self._width), dtype=np.float32)
-        for group in self._groups:
-            parts = (self._weighed(name, analysis.bags[name].counts[rows], lookups[name]) for name in group)
-            part = Vectors(reduce(add, parts), np.zeros((height, 0), np.float32))
-            whole += _scaled_to(part, max(_length(self.fields[name]) for name in group)).sparse
+        shape = (len(range(analysis.items)[rows]), self._width)
+        whole = csr_array(shape, dtype=np.float32)
+        for name, (features, weights) in lookups.items():
+            counts = analysis.bags[name].counts[rows]
+            values = weights[counts.indices] * term_frequencies(
+                self.fields[name], counts, self.state["lengths"][name], self.state["powers"][name]
+            )
+            part = csr_array((values, features[counts.indices], counts.indptr.copy()), shape=shape)
+            part.eliminate_zeros()
+            whole += part
         return whole
-
-    def _weighed(self, name: str, counts: csr_array, lookup: Lookup) -> csr_array:
-        field = self.fields[name]
-        features, weights = (column[counts.indices] for column in lookup)
-        values = term_frequencies(field, counts, self.state["lengths"][name]) * weights * field.weight
-        weighed = csr_array((values, features, counts.indptr.copy()), shape=(counts.shape[0], self._width))
-        weighed.eliminate_zeros()
-        return weighed
 
     def _fill_dense(self, dense: NDArray[np.float32], analysis: Analysis, rows: slice) -> None:
         for name, (start, stop) in self.dense_spans.items():
@@ -174,7 +169,32 @@ class Encoder:
                     f'field "{name}" now has {matrix.shape[1]} dimensions, not {stop - start}', "Fit again."
                 )
             part = Vectors(csr_array((len(matrix), 0), dtype=np.float32), matrix)
-            dense[:, start:stop] = _scaled_to(part, _length(self.fields[name])).dense
+            dense[:, start:stop] = part.unit().dense * (self.state["dense_length"] * self.fields[name].weight)
+
+    def _typical_length(self, analysis: Analysis) -> float:
+        """Of an item's sparse part with every weight at 1, which is what a dense field is scaled to."""
+        lookups = {name: self._lookup(name, analysis, 1) for name in self._vocabularies}
+        sample = self._sparse(analysis, lookups, slice(None, None, analysis.items // _BLOCK_ITEMS + 1))
+        squares = sample.power(2).sum(axis=1, dtype=np.float64)
+        return float(np.sqrt(squares[squares > 0]).mean()) if squares.any() else 1
+
+    def _expected_unknown(self, analysis: Analysis) -> float:
+        """The share of an item's terms that would be unknown had the fit left that item out."""
+        without_one = {
+            name: rows.filter(pl.col("document_frequency") > getattr(self.fields[name], "min_df", 1))
+            for name, rows in self._vocabularies.items()
+        }
+        unknown, total = self._unknown_terms(analysis, without_one)
+        return unknown / max(total, 1)
+
+    def _unknown_terms(self, analysis: Analysis, known: Mapping[str, pl.DataFrame]) -> tuple[int, int]:
+        unknown = total = 0
+        for name, rows in known.items():
+            if isinstance(self.fields[name], Terms):
+                labels = analysis.bags[name].labels
+                unknown += int(labels.join(rows.select("term"), on="term", how="anti")["uses"].sum())
+                total += int(labels["uses"].sum())
+        return unknown, total
 
     def _check(self, progress: Progress) -> None:
         widths = self.state["widths"]
@@ -199,15 +219,6 @@ def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:
     return in_use
 
 
-def _length(field: Field) -> float:
-    return LENGTHS[field.kind] * field.weight
-
-
-def _scaled_to(part: Vectors, length: float) -> Vectors:
-    norms = part.norms()
-    return part.scaled(np.divide(length, norms, out=np.zeros_like(norms), where=norms > 1e-30))
-
-
 def _outcomes(
     fields: Mapping[str, Field], histories: Histories | None, progress: Progress
 ) -> Outcomes | None:
@@ -217,14 +228,3 @@ def _outcomes(
         if isinstance(field, Terms) and (field.select or field.weighting):
             progress.note(f'There are no interactions to select by, so field "{name}" keeps all features.')
     return None
-
-
-def _features(fields: Mapping[str, Field], analysis: Analysis, outcomes: Outcomes | None) -> pl.DataFrame:
-    tables = [SCHEMA.to_frame()]
-    for group in shared_bags({name: field for name, field in fields.items() if name in analysis.bags}):
-        table = candidates(fields[group[0]], [analysis.bags[name] for name in group], outcomes)
-        tables.append(
-            table.with_columns(feature=None, field=pl.lit("+".join(group))).select(*SCHEMA).cast(SCHEMA)
-        )
-    kept = pl.col("kept")
-    return pl.concat(tables).with_columns(feature=pl.when(kept).then(kept.cum_sum().cast(pl.Int32) - 1))

@@ -80,6 +80,9 @@ class Text(Terms):
     ngrams: int = Option(1, ge=1, le=4, description="Also count runs of up to this many words.")
     tf: Literal["raw", "relative", "sqrt", "log"] = Option("log", description="How repeats of a word count.")
     bm25: bool | Bm25 = Option(False, description="Count repeats as BM25 does, in place of tf.")
+    power: float | None = Option(
+        None, gt=0, le=4, description="Exponent of tf x idf: 1, or 0.5 where most terms are character pairs."
+    )
 
 
 class Tags(Terms):
@@ -119,7 +122,7 @@ class Embedding(Field):
 
     kind: Literal["embedding"] = Option("embedding", description="The kind of field.")
     model: str = Option(
-        "sentence-transformers/all-MiniLM-L6-v2",
+        "Xenova/all-MiniLM-L6-v2",
         description="A Hugging Face name, a model folder, a word-vector file, or api:NAME for an endpoint.",
     )
     prefix: str = Option("", description="Put before each text, for models that ask for it.")
@@ -142,7 +145,15 @@ KINDS: dict[str, type[Field]] = {
     "image": Image,
 }
 
-_SKLEARN = {"stop_words": False, "stem": False, "tf": "raw", "idf": "smooth", "min_df": 1, "max_df": 1}
+_SKLEARN = {
+    "stop_words": False,
+    "stem": False,
+    "tf": "raw",
+    "idf": "smooth",
+    "min_df": 1,
+    "max_df": 1,
+    "power": 1,
+}
 
 
 def parse_fields(spec: Mapping[str, str | Mapping[str, Any] | Field]) -> dict[str, Field]:

@@ -4,6 +4,7 @@ import html
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pycbf.features.columns import is_missing
@@ -26,7 +27,7 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, dict):
         value = list(value.values())
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return "\n".join(map(as_text, value))
     return "" if is_missing(value) else str(value)
 

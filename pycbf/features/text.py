@@ -20,7 +20,8 @@ MINING_SAMPLE = 20_000
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]&&\w]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _START = rf"[{_LETTER}--\p{{M}}]"
-_WORD = rf"{_UNSPACED}{{1,{MAX_WORD}}}|(?:[0-9]+[.,][0-9]|{_START})(?:-?{_LETTER})*(?:\+\+|#)?"
+_RUN = rf"[\p{{P}}\p{{S}}]?{_UNSPACED}[{_UNSPACED}\p{{P}}\p{{S}}]*"  # its brackets and stops mark word edges
+_WORD = rf"(?:[0-9]+[.,][0-9]|{_START})(?:-?{_LETTER})*(?:\+\+|#)?"
 _SKLEARN_WORD = r"[\p{L}\p{N}_]{2,}"
 _PAUSE = r"[.,;:!?()\[\]|\n。、]"
 _IGNORED = (
@@ -36,7 +37,8 @@ class Tokenizer:
         self._plain = field.preset == "sklearn"
         self._stem = stemmer(field.language) if field.stem else None
         self._segment = segmenter(field.language) if field.segment else None
-        self._pattern = _SKLEARN_WORD if self._plain else _WORD
+        runs = rf"{_UNSPACED}{{1,{MAX_WORD}}}" if field.segment else _RUN
+        self._pattern = _SKLEARN_WORD if self._plain else f"{runs}|{_WORD}"
 
         own = field.stop_words if isinstance(field.stop_words, tuple) else ()
         dropped = [] if field.stop_words is False else [*common_words(field.language), *own]
@@ -79,7 +81,7 @@ class Tokenizer:
     def _words(self, texts: pl.Series, pattern: str | None = None) -> pl.DataFrame:
         """Row, word, stem and unspaced, in the order written."""
         words = exploded(self._folded(texts).str.extract_all(pattern or self._pattern), "word")
-        unspaced = pl.lit(False) if self._plain else pl.col("word").str.contains(f"^{_UNSPACED}")
+        unspaced = pl.lit(False) if self._plain else pl.col("word").str.contains(_UNSPACED)
         words = words.with_columns(unspaced=unspaced)
         if self._segment:
             cut = [self._segment(word) if run else [word] for _, word, run in words.iter_rows()]
@@ -110,7 +112,7 @@ class Tokenizer:
 
     def _terms_in_order(self, texts: pl.Series) -> pl.DataFrame:
         """Single terms, with phrases in place of their words, and n-grams. Neither spans punctuation."""
-        words = self._words(texts, None if self._plain else f"{_WORD}|{_PAUSE}")
+        words = self._words(texts, None if self._plain else f"{self._pattern}|{_PAUSE}")
         words = words.with_columns(taken=pl.col("word").str.contains(f"^{_PAUSE}$"))
         runs = []
         for length, phrases in self._phrases.items():
@@ -143,6 +145,13 @@ def mine_phrases(field: Text, values: Sequence[Any]) -> list[str]:
         return []
     pairs = pairs.filter((together / first / second).log() / -together.log() >= 0.5)
     return pairs.sort("count", "term", descending=[True, False])["term"].head(MAX_MINED).to_list()
+
+
+def default_power(field: Text, bags: Sequence[Bag]) -> float:
+    """A rare character pair is often an accident of two neighbouring words, so rarity counts for less."""
+    labels = pl.concat(bag.labels for bag in bags)
+    grams = labels.filter(pl.col("term").str.contains(_UNSPACED))
+    return 0.5 if 2 * grams["uses"].sum() > labels["uses"].sum() and not field.segment else 1
 
 
 def _joined(column: str, length: int) -> pl.Expr:

@@ -12,7 +12,8 @@ from pycbf.features.columns import Column
 from pycbf.features.dense import Matrix
 from pycbf.features.fields import Embedding, Image
 from pycbf.features.markup import text_chunks, without_markup
-from pycbf.features.pretrained.models import Model, Unreadable, image_model, text_model
+from pycbf.features.pretrained.base import Model, Unreadable
+from pycbf.features.pretrained.models import find_model
 from pycbf.features.pretrained.places import image_bytes
 from pycbf.progress import Advance
 
@@ -30,14 +31,14 @@ class EmbeddingCache(Protocol):
 
 
 def identify(field: Embedding | Image) -> dict[str, Any]:
-    return {"identity": _model(field).identity}
+    return {"identity": find_model(field).identity}
 
 
 def embedded(
     field: Embedding | Image, column: Column, cache: EmbeddingCache | None, advance: Advance, identity: str
 ) -> Matrix:
     """A row for each item, zeros where it has no content; no columns if none has any."""
-    model = _model(field)
+    model = find_model(field)
     if model.identity != identity:
         raise CbfError(
             f'the model "{field.model}" of field "{column.name}" has changed since the last fit',
@@ -56,10 +57,6 @@ def embedded(
             matrix[row] = vector
         advance(len(batch))
     return matrix
-
-
-def _model(field: Embedding | Image) -> Model:
-    return image_model(field.model) if isinstance(field, Image) else text_model(field.model)
 
 
 def _contents(field: Embedding | Image, column: Column) -> Iterator[bytes]:
