@@ -80,7 +80,8 @@ class _Dialect:
                 return None
         with suppress(pl.exceptions.PolarsError):  # a long row, which the careful parser will name
             cells = pl.read_csv(
-                text.encode(),
+                b"\n" + text.encode(),  # Polars would take a first value such as x^2 for a zlib stream
+                skip_lines=1,
                 has_header=False,
                 separator=self.separator,
                 quote_char=self.quote,

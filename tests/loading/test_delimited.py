@@ -88,6 +88,11 @@ def test_headings_become_names_that_need_no_quotes(load):
     ]
 
 
+def test_a_value_that_starts_like_compressed_data_is_text(load, rows):
+    load('formula,n\nx^2,"1"\n')
+    assert rows() == [("x^2", 1)]
+
+
 def test_a_first_row_with_gaps_is_still_data(load, rows):
     load("sku,year,remark\nabc,unknown,\nabd,1999,x\nabe,2000,y\n")
     assert rows()[0] == ("abc", "unknown", None)
