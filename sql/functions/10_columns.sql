@@ -102,13 +102,14 @@ BEGIN ATOMIC
 END;
 
 -- A timestamptz that no session setting changes: times without a zone are UTC, and numbers are Unix time,
--- in milliseconds where seconds would pass the year 5000.
+-- in the largest of seconds, milliseconds, microseconds and nanoseconds that stays before the year 5000.
 CREATE OR REPLACE FUNCTION cbf._time_column(relation regclass, name text, purpose text) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT format(
         CASE
-            WHEN c.family = 'number' THEN 'to_timestamp(%1$s::float8 / CASE WHEN %1$s > 1e11::bigint THEN 1000 ELSE 1 END)'
+            WHEN c.family = 'number' THEN 'to_timestamp(%1$s::float8 / CASE WHEN %1$s < 1e11::bigint THEN 1 '
+                || 'WHEN %1$s < 1e14::bigint THEN 1000 WHEN %1$s < 1e17::bigint THEN 1000000 ELSE 1000000000 END)'
             WHEN c.type = 'timestamptz'::regtype THEN '%s::timestamptz'
             ELSE '(%s::timestamp AT TIME ZONE ''UTC'')'
         END,

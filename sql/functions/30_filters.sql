@@ -1,7 +1,8 @@
 -- Compiling `filter`, `boost` and `max_per` to SQL over the alias `i`. Names reach the result only through %I
 -- and values only through %L.
 
-CREATE OR REPLACE FUNCTION cbf._literal(value jsonb, type regtype, name text) RETURNS text
+-- An integer column can be compared with a number that it cannot hold, such as 2.5, unless `exactly`.
+CREATE OR REPLACE FUNCTION cbf._literal(value jsonb, type regtype, name text, exactly boolean DEFAULT FALSE) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     written text := value #>> '{}';
@@ -13,9 +14,11 @@ BEGIN
         WHEN is_number THEN '{number, string}' WHEN type = 'boolean'::regtype THEN '{boolean}' ELSE '{string}'
     END::text[]) THEN
         -- Through text, so that 'now' in a standing filter is read at each call.
-        RETURN format('%L::text::%s', written, (pg_identify_object('pg_type'::regclass, type, 0)).identity
-            || CASE WHEN type = 'bpchar'::regtype THEN ' varying' ELSE '' END);
-    ELSIF is_number AND json_type = 'number' THEN
+        RETURN format('%L::text::%s', written, CASE
+            WHEN type = 'bpchar'::regtype THEN 'bpchar'  -- its other name, character, would cut the value to one letter
+            ELSE (pg_identify_object('pg_type'::regclass, type, 0)).identity
+        END);
+    ELSIF type = ANY('{int2, int4, int8}'::regtype[]) AND json_type = 'number' AND NOT exactly THEN
         RETURN format('%L::numeric', written);
     END IF;
     RAISE datatype_mismatch USING
@@ -24,11 +27,18 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION cbf._literals(list jsonb, type regtype, name text) RETURNS text
+CREATE OR REPLACE FUNCTION cbf._literals(list jsonb, type regtype, name text, exactly boolean DEFAULT FALSE) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT 'ARRAY[' || string_agg(cbf._literal(e.value, type, name), ', ') || ']'
+    SELECT 'ARRAY[' || string_agg(cbf._literal(e.value, type, name, exactly), ', ') || ']'
     FROM jsonb_array_elements(list) AS e (value);
+END;
+
+-- Text that a tags field reads, as an array.
+CREATE OR REPLACE FUNCTION cbf._split_tags(expression text, field jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN coalesce(field ->> 'kind', field #>> '{}') = 'tags' THEN
+    format('ARRAY(SELECT btrim(string_to_table(%s, %L)))', expression, coalesce(field ->> 'separator', '|'))
 END;
 
 -- `contains` (all of the list) and `overlaps` (any of it).
@@ -40,21 +50,21 @@ DECLARE
     col record := cbf._column(relation, name);
     operator text := CASE WHEN every THEN '@>' ELSE '&&' END;
     quantifier text := CASE WHEN every THEN 'ALL' ELSE 'ANY' END;
+    tags text := cbf._split_tags(cbf._text_column(relation, name), field);
     element regtype;
 BEGIN
     PERFORM cbf._column_for(relation, name, 'filter with contains or overlaps', '{array, json, text}');
     IF list = '[]' THEN
         RETURN every::text;
     ELSIF col.family = 'json' THEN
-        RETURN format('%s @> %s(%L::jsonb[])', col.expression, quantifier, ARRAY(SELECT jsonb_array_elements(list)));
+        RETURN format('%s @> %s(%L::jsonb[])', CASE WHEN tags IS NULL THEN col.expression ELSE format(
+            'CASE jsonb_typeof(%1$s) WHEN ''string'' THEN to_jsonb(%2$s) ELSE %1$s END', col.expression, tags
+        ) END, quantifier, ARRAY(SELECT jsonb_array_elements(list)));
     ELSIF col.family = 'array' THEN
         element := (SELECT t.typelem FROM pg_type AS t WHERE t.oid = col.type);
-        RETURN format('%s %s %s', col.expression, operator, cbf._literals(list, element, name));
-    ELSIF coalesce(field ->> 'kind', field #>> '{}') = 'tags' THEN
-        RETURN format(
-            'ARRAY(SELECT btrim(string_to_table(%s, %L))) %s %s',
-            col.expression, coalesce(field ->> 'separator', '|'), operator, cbf._literals(list, 'text', name)
-        );
+        RETURN format('%s %s %s', col.expression, operator, cbf._literals(list, element, name, exactly => TRUE));
+    ELSIF tags IS NOT NULL THEN
+        RETURN format('%s %s %s', tags, operator, cbf._literals(list, 'text', name));
     END IF;
     RETURN format(
         '0 < %s(SELECT strpos(%s, unnest(%s)))', quantifier, col.expression, cbf._literals(list, 'text', name)
@@ -84,6 +94,10 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('filter: "%s" holds a list, which %s does not compare', name, operator),
             HINT = 'Use contains or overlaps, as in {"genres": {"contains": "Comedy"}}.';
+    ELSIF operator = 'in' AND list @> '[null]' THEN
+        RETURN format('(%s IS NULL OR %s)', col.expression, cbf._comparison(
+            relation, name, 'in', jsonb_path_query_array(list, 'strict $[*] ? (@.type() != "null")'), field
+        ));
     ELSIF operator = 'in' THEN
         RETURN CASE
             WHEN list = '[]' THEN 'false'
@@ -91,7 +105,7 @@ BEGIN
                 THEN format('%s = ANY(%L::jsonb[])', col.expression, ARRAY(SELECT jsonb_array_elements(list)))
             ELSE format('%s = ANY(%s)', col.expression, cbf._literals(list, col.type, name))
         END;
-    ELSIF col.family <> 'json' THEN
+    ELSIF col.family <> 'json' OR value = 'null' THEN
         RETURN format('%s %s %s', col.expression, symbol, cbf._literal(value, col.type, name));
     END IF;
     -- JSON orders values of different types too: every string is less than every number.
@@ -158,7 +172,7 @@ DECLARE
 BEGIN
     PERFORM cbf._check(boost, cbf._settings() #> '{properties, boost}', 'boost');
     most := 0;
-    FOR entry IN SELECT jsonb_strip_nulls(e - 'where') || jsonb_build_object('where', coalesce(e -> 'where', '{}'))
+    FOR entry IN SELECT jsonb_strip_nulls(e - 'where') || jsonb_build_object('where', coalesce(nullif(e -> 'where', 'null'), '{}'))
         FROM jsonb_array_elements(boost) AS e
     LOOP
         amount := format('%L::float8', entry ->> 'add');

@@ -33,41 +33,49 @@ END
 $$;
 
 -- The kind that a sample of a column's values suggests; NULL for what does not describe an item.
-CREATE OR REPLACE FUNCTION cbf._suggested_kind(name text, sample jsonb[]) RETURNS text
+CREATE OR REPLACE FUNCTION cbf._suggested_kind(name text, sample jsonb[], is_time boolean) RETURNS text
 LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
-    WITH words AS (
-        SELECT regexp_split_to_array(lower(regexp_replace(name, '([a-z])([A-Z])', '\1_\2', 'g')), '[^a-z0-9]+') AS parts
+    WITH named AS (
+        SELECT lower(regexp_replace(regexp_replace(name, '([a-z])([A-Z])', '\1 \2', 'g'), '[_.-]', ' ', 'g')) AS words
     ),
 
+    -- An array is judged by its first element.
     seen AS (
         SELECT
             mode() WITHIN GROUP (ORDER BY jsonb_typeof(s.value)) AS json_type,
-            count(DISTINCT s.value)::float8 / greatest(count(*), 1) AS variety,
+            count(DISTINCT t.written)::float8 / greatest(count(*), 1) AS variety,
             avg(length(t.written)) AS letters,
-            avg((t.written ~* '^([a-z]+://|www\.|/)\S*$|^\S+@\S+$|^\S+\.(jpe?g|png|gif|webp|svg|pdf)$')::int) AS links,
-            avg((t.written ~ '^[A-Za-z_.:-]*\d[A-Za-z0-9_.:-]*$|^\d{4}-\d\d-\d\d[ T]')::int) AS codes,
+            avg((t.written ~* '^([a-z]+://|www\.|/|data:)\S*$|^\S+@\S+$|^\S+\.(jpe?g|png|gif|webp|svg|pdf)$')::int) AS links,
+            avg((t.written ~ '^[A-Za-z_.:-]*\d[A-Za-z0-9_.:-]*$')::int) AS codes,
+            avg((t.written ~* '^[0-9a-f-]{32,}$')::int) AS digests,
+            avg((t.written ~ '^\d{4}-\d\d-\d\d([ T]\d\d:\d\d\S*)?$|^(1\d|[5-9])\d{8}(\d{3})*(\.\d+)?$')::int) AS times,
             avg((t.written ~ '\|')::int) AS delimited,
+            avg((t.written ~ ',')::int) AS commas,
             bool_or(s.value @? '$[*] ? (@.type() == "number" && @ != @.floor())') AS fractions,
             bool_or(s.value @? '$[*] ? (@.type() == "object")') AS nested
-        FROM unnest(sample) AS s (value), left(s.value #>> '{}', 1000) AS t (written)
+        FROM unnest(sample) AS s (value), left(jsonb_path_query_first(s.value, '$[*]') #>> '{}', 1000) AS t (written)
     )
 
     SELECT CASE
-        WHEN words.parts[cardinality(words.parts)] = ANY('{id, uuid, guid, key, sku, isbn, ean, asin, slug}')
-            OR words.parts && '{url, uri, href, link, path, email, password, secret, token, hash, checksum}'
-            OR words.parts && '{created, updated, modified, deleted, inserted, synced, imported, version}'
-            OR words.parts && '{stock, quantity, qty, count, views, clicks, position, sort, status}'
-            OR seen.nested OR seen.links > 0.5 THEN NULL
+        WHEN named.words ~ '\m(ids?|uuid|guid|key|sku|isbn\d*|ean|upc|gtin|barcode|asin|slug)$'
+            OR (named.words ~ 'id$' AND seen.codes > 0.9 AND named.words !~ '\m(paid|bid|acid)$')
+            OR named.words ~ 'urls?\M|\m(uri|href|link|path|email|password|secret|token|hash|checksum)\M'
+            OR named.words ~ '\m(created|updated|modified|deleted|inserted|synced|imported)( ?(at|on|by))?\M'
+            OR named.words ~ '\m(version|stock|quantity|qty|count|views|clicks|position|sort|status)\M'
+            OR seen.nested OR seen.links > 0.5 OR seen.digests > 0.5 THEN NULL
+        WHEN is_time OR seen.times > 0.9 THEN CASE
+            WHEN named.words ~ 'releas|publi|premier|year|born|built' AND (is_time OR seen.json_type = 'number') THEN 'number'
+        END
         WHEN seen.json_type = 'array' THEN CASE WHEN seen.fractions THEN 'vector' ELSE 'tags' END
         WHEN seen.json_type = 'number' THEN 'number'
         WHEN seen.json_type <> 'string' OR (seen.codes > 0.9 AND seen.variety > 0.5) THEN NULL
-        WHEN seen.delimited > 0.2 AND NOT words.parts && '{title, name, description, body, text}' THEN 'tags'
-        WHEN words.parts && '{tags, genres, keywords, categories}' AND seen.letters < 30 THEN 'tags'
-        WHEN seen.variety < 0.5 AND seen.letters < 30 THEN 'category'
+        WHEN seen.delimited > 0.2 AND named.words !~ '\m(title|name|description|body|text)\M' THEN 'tags'
+        WHEN named.words ~ '\m(tags|genres|keywords|categories)\M' AND seen.letters < 30 AND seen.commas < 0.2 THEN 'tags'
+        WHEN seen.variety < 0.5 AND seen.letters < 30 AND seen.commas < 0.2 THEN 'category'
         ELSE 'text'
     END
-    FROM words, seen;
+    FROM named, seen;
 END;
 
 CREATE OR REPLACE FUNCTION cbf._inferred_fields(relation regclass, used text[]) RETURNS jsonb
@@ -93,15 +101,14 @@ BEGIN
         CONTINUE WHEN name = ANY(used) OR col.family = 'boolean'
             OR (col.family = 'other' AND NOT EXISTS (SELECT FROM pg_enum AS e WHERE e.enumtypid = col.type));
         EXECUTE format(
-            'SELECT ARRAY(SELECT to_jsonb(%1$s) FROM %2$s AS i WHERE %1$s IS NOT NULL LIMIT 1000)',
-            col.expression, relation
+            'SELECT ARRAY(SELECT to_jsonb(%s) FROM %s AS i WHERE %s IS NOT NULL LIMIT 1000)',
+            format(CASE col.family WHEN 'text' THEN 'left(%s, 1000)' ELSE '%s' END, col.expression), relation, col.expression
         ) INTO sample;
         kind := CASE
             WHEN col.family = 'vector' THEN 'vector'
-            WHEN col.family = 'other' THEN CASE WHEN cbf._suggested_kind(name, sample) IS NOT NULL THEN 'category' END
-            WHEN col.family = 'time' THEN CASE WHEN name ~* 'releas|publi|premier|year|born|built' THEN 'number' END
+            WHEN col.family = 'other' THEN CASE WHEN cbf._suggested_kind(name, sample, FALSE) IS NOT NULL THEN 'category' END
             WHEN sample = '{}' AND col.family <> 'text' THEN NULL
-            ELSE cbf._suggested_kind(name, sample)
+            ELSE cbf._suggested_kind(name, sample, col.family = 'time')
         END;
         IF kind IS NOT NULL THEN
             fields := fields || jsonb_build_object(name, kind);
