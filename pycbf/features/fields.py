@@ -89,7 +89,7 @@ class Tags(Terms):
     """An array, a JSON array or delimited text; each tag is one feature."""
 
     kind: Literal["tags"] = Option("tags", description="The kind of field.")
-    separator: str = Option("|", description="What stands between the tags in text.")
+    separator: str = Option("|", min_length=1, description="What stands between the tags in text.")
 
 
 class Category(Terms):

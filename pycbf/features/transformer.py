@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from pycbf.errors import CbfError
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
-from pycbf.features.inference import SAMPLE, infer_fields
 from pycbf.histories import Histories
 from pycbf.vectors import Vectors
 
@@ -20,11 +19,11 @@ from pycbf.vectors import Vectors
 class ItemVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns a pandas or Polars frame of items into a sparse matrix of unit rows.
 
-    `fields` is as in `create_recommender`; left out, fields are inferred. Once fitted, `encoder_.features`
-    is the table of features. Selection needs `histories`, whose item numbers are the frame's row numbers.
+    `fields` is as in `create_recommender`. Once fitted, `encoder_.features` is the table of features.
+    Selection needs `histories`, whose item numbers are the frame's row numbers.
     """
 
-    def __init__(self, fields: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, fields: Mapping[str, Any]) -> None:
         self.fields = fields
 
     def fit(self, X: Any, y: Any = None, histories: Histories | None = None) -> Self:
@@ -32,8 +31,7 @@ class ItemVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit_transform(self, X: Any, y: Any = None, histories: Histories | None = None) -> csr_array:
-        spec = self.fields or infer_fields(_columns(X[:: len(X) // SAMPLE + 1], _names(X)))
-        fields = parse_fields(spec)
+        fields = parse_fields(self.fields)
         self.encoder_, vectors = Encoder.fit(fields, _columns(X, fields), keys=_keys(X), histories=histories)
         return _joined(vectors)
 

@@ -44,7 +44,7 @@ class WordVectors:
             # The cause would quote the file, which whoever wrote the options may not be allowed to read.
             raise CbfError(
                 f"{self._file.name} is not a whole file of word vectors",
-                "Give GloVe or fastText text (.txt, .vec) or word2vec's binary format (.bin), gzipped or not.",
+                "Give GloVe or fastText text (.txt, .vec) or binary word2vec (.bin), gzipped or not.",
             ) from None
         return vectors
 
