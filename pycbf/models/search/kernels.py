@@ -29,7 +29,7 @@ LAST_ROW = 2**31 - 1
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a loop that Python calls, and keep the machine code for the next run."""
+    """Compile a loop, and keep the machine code for the next run."""
     try:
         return numba.njit(cache=True, nogil=True)(function)
     except RuntimeError:  # there is no folder to keep it in, as in a read-only container
@@ -38,7 +38,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a step that allocates nothing, which spares it numba's atomic reference counts."""
-    return numba.njit(_nrt=False)(function)
+    return numba.njit(_nrt=False)(function)  # type: ignore[call-overload, no-any-return]
 
 
 class Rows(NamedTuple):
@@ -148,7 +148,7 @@ def promising(features: Numbers, weights: Floats, postings: Rows, budget: int, c
     return heaps
 
 
-@numba.njit
+@compiled
 def _spread(queries: Parts, block: Numbers) -> tuple[Numbers, Floats, Floats]:
     """The block's queries as columns: each feature's slot in the sparse table, that table, the dense one."""
     sparse = queries.sparse
@@ -183,7 +183,7 @@ def _score_sparse(items: Rows, batch: Numbers, slots: Numbers, table: Floats, ou
         sum_rows(out[place], table, slots, columns[start:stop], values[start:stop])
 
 
-@numba.njit
+@compiled
 def _add_dense(items: Floats, batch: Numbers, table: Floats, out: Floats) -> None:
     # Always a whole batch: BLAS may round another shape differently, which would split ties.
     gathered = np.zeros((BATCH, len(table)), np.float32)
@@ -216,7 +216,7 @@ def _keep_best(
         for lane in range(LANES):
             passing |= (scores[place, lane] >= floors[lane]) << lane
         while passing:
-            lane = trailing_zeros(passing)
+            lane = trailing_zeros(passing)  # type: ignore[call-arg]
             passing &= passing - 1
             key = _key(scores[place, lane], item)
             if key > heaps[lane, 0] and not _holds(hidden, block[lane], item):
@@ -274,7 +274,7 @@ def walk(
     leaders = np.empty(leading, np.int64)
     followed = np.zeros(len(links), np.bool_)
     queue = np.empty(len(allowed) + 1, np.int32)
-    done, size = 0, _enqueue(seeds, fresh, queue, np.int64(0))
+    done, size = 0, _enqueue(seeds, fresh, queue, 0)
     while done < size:
         for start in range(done, size, BATCH):
             batch = queue[start : min(start + BATCH, size)]

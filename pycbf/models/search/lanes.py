@@ -1,13 +1,16 @@
 """Scoring one item against a whole block of queries, one query in each lane of the processor's registers."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 32
+
+# Callers leave out the first argument, which numba's own annotation does not allow for.
+intrinsic: Callable[[Any], Callable[..., None]] = extending.intrinsic
 
 
 @intrinsic
@@ -29,7 +32,7 @@ def sum_rows(_: Any, out: Any, table: Any, slots: Any, columns: Any, values: Any
         def at(pointer: Any, index: Any) -> Any:
             return builder.load(builder.gep(pointer, [index]), align=4)
 
-        total = cgutils.alloca_once_value(builder, lanes(None))
+        total = cgutils.alloca_once_value(builder, lanes(None))  # type: ignore[no-untyped-call]
         with cgutils.for_range(builder, columns.nitems) as loop:
             row = at(table_rows, at(slots.data, at(columns.data, loop.index)))
             value = builder.insert_element(lanes(None), at(values.data, loop.index), cgutils.int32_t(0))
@@ -48,7 +51,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")  # type: ignore[no-untyped-call]
         for_reading, every_cache_level, as_data = map(cgutils.int32_t, (0, 3, 1))
         builder.call(function, [address, for_reading, every_cache_level, as_data])
 

@@ -22,13 +22,15 @@ def search(
     """Score every item for every query."""
 
     def search_block(block: NDArray[np.int32]) -> Matches:
-        scores = queries.dense[block] @ items.dense.T
-        scores += (items.sparse @ queries.sparse[block].T.toarray(order="C")).T
+        asked = queries[block]
+        features = np.unique(asked.sparse.indices)
+        scores = asked.dense @ items.dense.T
+        scores += (items.sparse[:, features] @ asked.sparse[:, features].T.toarray(order="C")).T
         scores *= allowed
         scores[hidden[block].nonzero()] = 0
         return _best(scores, k)
 
-    size = int(np.clip(CELLS // max(1, *items.sparse.shape), 1, 128))
+    size = int(np.clip(CELLS // max(1, len(items)), 1, 64))
     everyone = np.arange(len(queries), dtype=np.int32)
     return gather(search_block, everyone, size, Matches.none(len(queries), k), advance)
 
