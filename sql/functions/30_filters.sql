@@ -34,41 +34,37 @@ BEGIN ATOMIC
     FROM jsonb_array_elements(list) AS e (value);
 END;
 
--- Text that a tags field reads, as an array.
-CREATE OR REPLACE FUNCTION cbf._split_tags(expression text, field jsonb) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN coalesce(field ->> 'kind', field #>> '{}') = 'tags' THEN
-    format('ARRAY(SELECT btrim(string_to_table(%s, %L)))', expression, coalesce(field ->> 'separator', '|'))
-END;
-
 -- `contains` (all of the list) and `overlaps` (any of it).
 CREATE OR REPLACE FUNCTION cbf._membership(
-    relation regclass, name text, every boolean, list jsonb, field jsonb
+    expression text, type regtype, family text, name text, every boolean, list jsonb, field jsonb
 ) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    col record := cbf._column(relation, name);
     operator text := CASE WHEN every THEN '@>' ELSE '&&' END;
     quantifier text := CASE WHEN every THEN 'ALL' ELSE 'ANY' END;
-    tags text := cbf._split_tags(cbf._text_column(relation, name), field);
+    tags text := CASE WHEN coalesce(field ->> 'kind', field #>> '{}') = 'tags' THEN format(
+        'ARRAY(SELECT btrim(string_to_table(%s%s, %L)))',
+        expression, CASE family WHEN 'json' THEN ' #>> ''{}''' END, coalesce(field ->> 'separator', '|')
+    ) END;
     element regtype;
 BEGIN
-    PERFORM cbf._column_for(relation, name, 'filter with contains or overlaps', '{array, json, text}');
-    IF list = '[]' THEN
+    IF family NOT IN ('array', 'json', 'text') THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('filter: "%s" is of type %s, which contains nothing', name, type),
+            HINT = 'contains and overlaps look inside arrays, JSON and text. Use eq or in.';
+    ELSIF list = '[]' THEN
         RETURN every::text;
-    ELSIF col.family = 'json' THEN
-        RETURN format('%s @> %s(%L::jsonb[])', CASE WHEN tags IS NULL THEN col.expression ELSE format(
-            'CASE jsonb_typeof(%1$s) WHEN ''string'' THEN to_jsonb(%2$s) ELSE %1$s END', col.expression, tags
+    ELSIF family = 'json' THEN
+        RETURN format('%s @> %s(%L::jsonb[])', CASE WHEN tags IS NULL THEN expression ELSE format(
+            'CASE jsonb_typeof(%1$s) WHEN ''string'' THEN to_jsonb(%2$s) ELSE %1$s END', expression, tags
         ) END, quantifier, ARRAY(SELECT jsonb_array_elements(list)));
-    ELSIF col.family = 'array' THEN
-        element := (SELECT t.typelem FROM pg_type AS t WHERE t.oid = col.type);
-        RETURN format('%s %s %s', col.expression, operator, cbf._literals(list, element, name, exactly => TRUE));
+    ELSIF family = 'array' THEN
+        element := (SELECT t.typelem FROM pg_type AS t WHERE t.oid = type);
+        RETURN format('%s %s %s', expression, operator, cbf._literals(list, element, name, exactly => TRUE));
     ELSIF tags IS NOT NULL THEN
         RETURN format('%s %s %s', tags, operator, cbf._literals(list, 'text', name));
     END IF;
-    RETURN format(
-        '0 < %s(SELECT strpos(%s, unnest(%s)))', quantifier, col.expression, cbf._literals(list, 'text', name)
-    );
+    RETURN format('0 < %s(SELECT strpos(%s, unnest(%s)))', quantifier, expression, cbf._literals(list, 'text', name));
 END
 $$;
 
@@ -83,7 +79,7 @@ DECLARE
     list jsonb := CASE jsonb_typeof(value) WHEN 'array' THEN value ELSE jsonb_build_array(value) END;
 BEGIN
     IF operator IN ('contains', 'overlaps') THEN
-        RETURN cbf._membership(relation, name, operator = 'contains', list, field);
+        RETURN cbf._membership(col.expression, col.type, col.family, name, operator = 'contains', list, field);
     ELSIF symbol IS NULL AND operator <> 'in' THEN
         RAISE undefined_function USING
             MESSAGE = format('filter: unknown operator "%s" on "%s"', operator, name),
