@@ -258,3 +258,49 @@ def test_the_opposite_of_a_disliked_dense_vector_gains_though_it_neighbours_no_l
     """)
     shop = create(tx, fields={"place": "vector"}).fit()
     assert scored(shop.recommend_for([1], [2], k=1)) == [(3, 1.1 / sqrt(1.25))]
+
+
+def test_a_user_who_returns_after_hundreds_of_half_lives_is_weighed_truly(tx, tagged):
+    shop = tagged(TWINS, [(1, 5, None, None, 400)], time_column="at", options={"half_life": "1 day"})
+    tx.execute(
+        "INSERT INTO events (user_id, item_id, at) VALUES (1, 1, now() - interval '24h'), (1, 2, now())"
+    )
+    assert scored(shop.recommend(1)) == [(4, 0.5 / sqrt(1.25)), (3, 0.25 / sqrt(1.25))]
+
+
+def test_odd_values_in_the_log_break_no_call_or_job(tx, tagged):
+    options = {"weight_column": "rating", "half_life": "1 day", "like_threshold": 1, "max_history": 50}
+    shop = tagged(TWINS, [(1, 1, None, 5)], time_column="at", rating_column="rating", options=options)
+    numbers = "'{NaN, Infinity, -Infinity, 1e38, 1e-38, 0, -3, 3, NULL}'::real[]"
+    times = "'{infinity, -infinity, 0001-01-01, 9999-01-01, now, NULL}'::timestamptz[]"
+    tx.execute(f"""
+        INSERT INTO events (user_id, item_id, rating, at)
+        SELECT u, CASE n WHEN 1 THEN 1 WHEN 2 THEN 2 WHEN 3 THEN 99 END, ({numbers})[1 + (u + n) % 9],
+            ({times})[1 + (u / n) % 6]
+        FROM generate_series(2, 40) AS u, generate_series(1, 4) AS n;
+        INSERT INTO events (item_id) VALUES (3);
+    """)
+    for job in (shop.refresh_in_sql, shop.refresh, shop.fit):
+        job()
+        for user in range(2, 41):
+            rows = shop.recommend(user)
+            assert sorted(ids(rows)) == [3, 4, 5]
+            assert all(-1 <= row.score <= 1 for row in rows)
+            assert scored(rows) == [(row.item_id, row.score) for row in shop.recommend(user, exact=True)]
+
+
+def test_an_item_that_moves_to_another_tenant_leaves_at_once_and_arrives_with_a_refresh(tx):
+    tx.execute("""
+        CREATE TABLE items (id int PRIMARY KEY, tags text, store uuid);
+        INSERT INTO items SELECT n, CASE WHEN n < 4 THEN 'a' ELSE 'a|b' END, md5((n % 2)::text)::uuid
+        FROM generate_series(1, 9) AS n;
+        CREATE TABLE events AS SELECT 1 AS user_id, generate_series(1, 2) AS item_id;
+    """)
+    odd, even = column(tx, "SELECT store FROM items WHERE id < 3 ORDER BY id")
+    shop = create(tx, fields={"tags": "tags"}, options={"tenant_column": "store"}).fit()
+    assert ids(shop.recommend(1, 1, tenant=odd)) == [3]
+    tx.execute("UPDATE items SET store = %s WHERE id = 3", [even])
+    assert ids(shop.recommend(1, 1, tenant=odd)) == ids(shop.similar_items(1, 1)) == [5]
+    assert ids(shop.similar_items(3, 1)) == [2]
+    shop.refresh_in_sql()
+    assert ids(shop.recommend(1, 1, tenant=even)) == ids(shop.similar_items(2, 1)) == [3]

@@ -146,6 +146,34 @@ def test_every_function_agrees_with_brute_force_through_writes_and_refreshes(tx,
         check_audience(api, oracle, shop.some_items(1)[0], is_fresh=bool(upkeep))
 
 
+def test_changed_options_count_at_once_on_a_model_that_was_fitted_for_others(tx):
+    shop = Shop(tx)
+    api = shop.create(**RATED, options=EXPIRY | {"like_threshold": 4})
+    oracle = Oracle(tx, "shop")
+    for options in [
+        {"like_threshold": 3, "dislike_threshold": 1},
+        dict.fromkeys(EXPIRY),
+        EVENTS | {"half_life": "30 days", "seen": {"events": ["purchase"]}},
+        {"half_life": "5 days", "group_column": "family", "eligible": {"price": {"lt": 30}}},
+    ]:
+        api.alter(options=options)
+        oracle.read_rows()
+        for user in shop.random.sample(range(shop.users), 4):
+            check_user(shop, api, oracle, user)
+        api.refresh()
+        oracle.refreshed()
+
+
+def test_a_catalogue_that_has_mostly_expired_is_served_without_a_scan(tx):
+    shop = Shop(tx, items=2000)
+    api = shop.create(options={"item_time_column": "added_at", "max_age": "5 days"})
+    oracle, calls = Oracle(tx, "shop"), count_calls(tx)
+    assert len(oracle.offered[None]) < 250
+    for user in range(shop.users):
+        oracle.recommend(user).check(api.recommend(user))
+    assert calls()["passing"] + calls()["nearest"] <= 2
+
+
 @pytest.mark.parametrize("fields", [{}, {"fields": MIXED}], ids=["sparse", "mixed"])
 def test_each_short_cut_is_taken_and_gives_the_exact_ranking(tx, fields):
     shop = Shop(tx)
