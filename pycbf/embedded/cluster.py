@@ -87,6 +87,8 @@ class Cluster:
         shutil.rmtree(draft, ignore_errors=True)
         # ICU sorts and folds case for every script, whichever locales the machine has.
         text = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=und"]
+        if "--without-icu" in self.run("pg_config", "--configure").stdout:  # conda-forge's PostgreSQL 16
+            text = ["--encoding=UTF8", "--locale=C.UTF-8"]
         sync = ["--no-sync"] if self.settings.get("fsync") == "off" else []
         self.run("initdb", "-D", draft, "--username", SUPERUSER, "--auth=trust", *text, *sync)
         draft.rename(self.data)
