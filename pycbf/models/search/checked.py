@@ -57,7 +57,7 @@ def _least_effort(
     trial = np.concatenate(every[:: max(4, len(every) // TRIAL_BLOCKS)])
     checked = trial[::2].copy()
     exact = catalogue.sample(queries, checked, k)
-    effort = max(16, k // 2)
+    effort = max(16, 2 * k // 3)
     scored: list[int] = []
 
     def counted(task: Numbers) -> Matches:

@@ -22,7 +22,8 @@ POSTINGS_PER_EFFORT = 50
 class Graph:
     """Links between items, and two ways in: the items that share a query's rare features, or its landmarks.
 
-    Landmarks are the nearest few of a random sample of the items. Dense vectors have no other way in.
+    Landmarks are the nearest few of a random sample of the items. They give the first links, and dense
+    vectors have no other way in.
     """
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -54,9 +55,14 @@ class Graph:
     ) -> tuple[Matches, int]:
         """The matches found by following the links of each query's `effort` best, and the items scored."""
         features = self._telling_features(queries, max(FEATURES, effort), task)
-        entries = np.hstack(
-            [_listed(features, self._by_feature, effort), _listed(landmarks[task], self._by_landmark, effort)]
-        )
+        entries = _listed(features, self._by_feature, effort)
+        if queries.vectors.dense.size or not effort:
+            entries = np.hstack([entries, _listed(landmarks[task], self._by_landmark, effort)])
+        return self._follow(queries, entries, k, effort, task)
+
+    def _follow(
+        self, queries: Queries, entries: Numbers, k: int, effort: int, task: Numbers
+    ) -> tuple[Matches, int]:
         walks = [
             self.catalogue.score(
                 queries, block, np.append(seeds, self._near_hidden(queries, block)), k, self._links, effort
@@ -88,6 +94,8 @@ class Graph:
         nearest = Matches.none(len(order), LINKS // 2)
 
         def search(effort: int, task: Numbers) -> Matches:
+            if effort:  # the ways in would bring the same items as in the first round
+                return self._follow(own, nearest.rows[task], LINKS // 2, effort, task)[0]
             return self.walk(own, landmarks, LINKS // 2, effort, task)[0]
 
         for effort in ROUNDS:
