@@ -4,11 +4,15 @@ SQL checks them against sql/settings.json, which `python -m pycbf.options` write
 """
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field as Option
+from pydantic import ValidationError
 
+from pycbf.errors import CbfError
 from pycbf.features.fields import KINDS, Options
+from pycbf.models.options import StrategyOptions
 from pycbf.store.scripts import SQL
 
 Interval = Annotated[str, Option(json_schema_extra={"format": "interval"})]
@@ -20,7 +24,7 @@ class Seen(Options):
     lasts: Interval | None = Option(None, alias="for", description="For how long; by default for good.")
 
 
-class RecommenderOptions(Options):
+class RecommenderOptions(StrategyOptions):
     like_threshold: float | None = Option(None, description="The lowest rating that is a like.")
     dislike_threshold: float | None = Option(None, description="The highest rating that is a dislike.")
     dislike_weight: Annotated[float, Option(ge=0, le=1000)] | None = Option(
@@ -56,10 +60,21 @@ class Settings(Options):
     max_per: dict[str, Annotated[int, Option(ge=1, le=1_000_000)]]
 
 
+def strategy_options(options: Mapping[str, Any]) -> StrategyOptions:
+    """Those of a recommender's options that training needs."""
+    try:
+        return StrategyOptions(
+            **{key: value for key, value in options.items() if key in StrategyOptions.model_fields}
+        )
+    except ValidationError as error:
+        raise CbfError(error.errors()[0]["msg"], "Change the option with cbf.alter_recommender().") from None
+
+
 def settings_json() -> str:
     """The JSON Schema of the options, of the call arguments and, under `kinds`, of each kind of field."""
     schema = Settings.model_json_schema()
     schema["kinds"] = {name: kind.model_json_schema() for name, kind in KINDS.items()}
+    schema["trained"] = list(StrategyOptions.model_fields)
     for kind in schema["kinds"].values():
         schema["$defs"] |= kind.pop("$defs", {})
     return json.dumps(schema, sort_keys=True) + "\n"

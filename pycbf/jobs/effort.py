@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from pycbf.catalogue import Catalogue, Key, Users
-from pycbf.rankings import rank
+from pycbf.catalogue import Key, Users
+from pycbf.model import Model
 from pycbf.store.writing import Writer
-from pycbf.vectors import Vectors
 
-_TRIALS = 120
+_TRIALS = 200
 _LIKES = (2, 5, 5, 40)
 _EFFORTS = (1, 2, 4)
 _RECALL = 0.99
@@ -20,12 +18,13 @@ _RECALL = 0.99
 class Trial:
     liked: list[Key]
     tenant: str
+    strategy: str
     tenth_score: float
 
 
-def draw_trials(catalogue: Catalogue, vectors: Vectors, users: Users) -> list[Trial]:
+def draw_trials(model: Model, users: Users, blended: bool) -> list[Trial]:
     """Parts of real histories, as new users would have; random items where there are too few of those."""
-    random = np.random.default_rng(0)
+    catalogue, random = model.catalogue, np.random.default_rng(0)
     likes = users.histories.matrix(users.histories.weights > 0)
     sources = np.flatnonzero(np.diff(likes.indptr) > 1)
     chosen = []
@@ -36,13 +35,10 @@ def draw_trials(catalogue: Catalogue, vectors: Vectors, users: Users) -> list[Tr
         else:
             among = catalogue.tenant_rows[catalogue.tenants[random.integers(len(catalogue))]]
         chosen.append(random.choice(among, min(len(among), _LIKES[trial % len(_LIKES)]), replace=False))
-    offsets = np.cumsum([0, *map(len, chosen)])
-    liked = csr_array((np.ones(offsets[-1]), np.concatenate(chosen), offsets), (_TRIALS, len(catalogue)))
-    tenants = [catalogue.tenants[rows[0]] for rows in chosen]
-    exact = rank(catalogue, vectors, vectors.summed(liked).unit(), tenants, 10, liked)
+    strategy = model.options.strategy if blended else "content"
     return [
-        Trial([catalogue.keys[row] for row in rows], tenant, scores[-1] / 1e6)
-        for rows, tenant, scores in zip(chosen, tenants, exact.scores, strict=True)
+        Trial([catalogue.keys[row] for row in rows], catalogue.tenants[rows[0]], strategy, scores[-1] / 1e6)
+        for rows, scores in zip(chosen, model.rank_newcomers(blended, chosen, 10).scores, strict=True)
         if scores[-1]
     ]
 
@@ -50,12 +46,15 @@ def draw_trials(catalogue: Catalogue, vectors: Vectors, users: Users) -> list[Tr
 def least_effort(writer: Writer, trials: list[Trial]) -> int:
     """0 if no walk is good enough, so that calls scan instead."""
     for effort in _EFFORTS:
-        missed = 0
+        missed = walked = 0
         for trial in trials:
-            (scores,) = writer.run("trial_walks", [trial.liked, trial.tenant, effort]).fetchall()[0]
-            missed += sum(score < trial.tenth_score - 2e-6 for score in scores or [])
+            (scores,) = writer.run(
+                "trial_walk", [trial.liked, trial.tenant, trial.strategy, effort]
+            ).fetchall()[0]
+            walked += scores is not None
+            missed += sum(score < trial.tenth_score * (1 - 1e-5) - 2e-6 for score in scores or [])
             if missed > (1 - _RECALL) * 10 * len(trials):
                 break
         else:
-            return effort
+            return effort if walked else 0
     return 0

@@ -3,18 +3,26 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
+
 from pycbf.catalogue import Catalogue, Users
 from pycbf.errors import CbfError
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
 from pycbf.jobs.effort import draw_trials, least_effort
+from pycbf.layout import nearby_order
+from pycbf.model import Model
+from pycbf.models.options import StrategyOptions
+from pycbf.models.signals import Signals, train
+from pycbf.options import strategy_options
 from pycbf.progress import SILENT, Progress
-from pycbf.rankings import rank_hubs, rank_neighbours, rank_shortlists
 from pycbf.store.embeddings import StoredEmbeddings
 from pycbf.store.reading import Sizes, one_row, read_items, read_users
 from pycbf.store.registry import Recommender, lookup
+from pycbf.store.signals import write_training
 from pycbf.store.statements import Connection, job_transaction
 from pycbf.store.writing import vacuum, writing
+from pycbf.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
     """Compute first, holding no lock; then replace the model in one transaction."""
     started = time.perf_counter()
     recommender = lookup(connection, name)
-    fields = parse_fields(recommender.fields)
+    fields, options = parse_fields(recommender.fields), strategy_options(recommender.options)
     with progress.step("Reading"), job_transaction(connection) as cursor:
         sizes = Sizes(*one_row(cursor, recommender, "sizes"))
         threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
@@ -45,12 +53,17 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         fields, columns, keys=catalogue.keys, histories=users.histories, cache=cache, progress=progress
     )
     del columns
-    with progress.step("Neighbours", len(catalogue)) as advance:
-        neighbours = rank_neighbours(catalogue, vectors, sizes.neighbours, advance)
-        hubs = rank_hubs(catalogue, vectors)
+    model = Model(catalogue, vectors, options, _trained(vectors, users, options, progress))
+    with progress.step("Neighbours", len(catalogue) * len(model.kinds)) as advance:
+        neighbours = [model.neighbours(blended, sizes.neighbours, advance=advance) for blended in model.kinds]
+        order = nearby_order(neighbours[0].rows, neighbours[0].scores)
+        catalogue.slots[order] = np.arange(len(order))
     with progress.step("Shortlists", len(users)) as advance:
-        shortlists = rank_shortlists(catalogue, vectors, users, sizes.shortlist, advance)
-        trials = draw_trials(catalogue, vectors, users)
+        shortlists = model.shortlists(
+            users, model.signals and model.signals.coefficients, sizes.shortlist, advance
+        )
+        trials = [draw_trials(model, users, blended) for blended in model.kinds]
+        hubs = model.hubs(users)
 
     with progress.step("Publishing"), writing(connection, recommender) as writer:
         if lookup(connection, name) != recommender:
@@ -61,13 +74,17 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         writer.run("clear")
         writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
         writer.encoder(encoder)
-        writer.vectors(catalogue, vectors)
-        writer.neighbours(catalogue.slots, neighbours)
+        writer.vectors(model, order)
+        for blended, lists in zip(model.kinds, neighbours, strict=True):
+            writer.neighbours(catalogue, np.arange(len(catalogue)), blended, lists)
         writer.tenants(catalogue, hubs)
-        writer.shortlists(users, shortlists, last_slot)
+        writer.shortlists(catalogue, users, shortlists, last_slot)
+        if model.signals:
+            write_training(writer.cursor, recommender, options, model.signals)
         cache.prune(writer.cursor)
         writer.run("analyze")
-        writer.run("write_effort", [least_effort(writer, trials)])
+        efforts = [least_effort(writer, some) for some in trials]
+        writer.run("write_effort", [efforts[0], efforts[1] if model.blends else None])
         writer.run("refresh")
     vacuum(connection, recommender)
     return FitReport(
@@ -79,6 +96,17 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         like_threshold=recommender.options.get("like_threshold", threshold),
         seconds=round(time.perf_counter() - started, 2),
     )
+
+
+def _trained(vectors: Vectors, users: Users, options: StrategyOptions, progress: Progress) -> Signals | None:
+    if not options.needs_training():
+        return None
+    if not (users.histories.weights > 0).any():
+        progress.note(
+            f"Strategy {options.strategy} has no likes to learn from, so content serves until the next fit."
+        )
+        return None
+    return train(vectors, users.histories, options, progress)
 
 
 def _review(

@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass
 
+from pycbf.model import Model
 from pycbf.progress import SILENT, Progress
-from pycbf.rankings import rank_shortlists
 from pycbf.store.reading import Sizes, State, one_row, read_stale_users, read_users, read_vectors
 from pycbf.store.registry import Recommender, lookup
+from pycbf.store.signals import read_coefficients, read_signals
 from pycbf.store.statements import Connection
 from pycbf.store.writing import vacuum, writing
 
@@ -39,14 +40,16 @@ def _attempt(connection: Connection, recommender: Recommender, progress: Progres
             return 0
         catalogue, vectors = read_vectors(writer.cursor, recommender)
         users = read_users(writer.cursor, recommender, catalogue, state.like_threshold, stale)
+        model = Model(catalogue, vectors, *read_signals(writer.cursor, recommender, vectors))
+        coefficients = model.signals and read_coefficients(writer.cursor, recommender, users, vectors)
 
     with progress.step("Shortlists", len(users)) as advance:
-        shortlists = rank_shortlists(catalogue, vectors, users, sizes.shortlist, advance)
+        shortlists = model.shortlists(users, coefficients, sizes.shortlist, advance)
 
     with progress.step("Publishing"), writing(connection, recommender) as writer:
         if State(*one_row(writer.cursor, recommender, "state")).fitted_at != state.fitted_at:
             return None
         writer.run("delete_shortlists", [stale])
-        writer.shortlists(users, shortlists, state.last_slot)
+        writer.shortlists(catalogue, users, shortlists, state.last_slot)
         writer.run("refresh")
     return len(users)

@@ -43,8 +43,9 @@ def packed_vectors(vectors: Vectors) -> Iterator[tuple[bytes | None, bytes | Non
         places = block.sparse.indices.astype(">i4").tobytes()
         values = block.sparse.data.astype(">f4").tobytes()
         offsets = (block.sparse.indptr.astype(np.int64) * 4).tolist()
-        dense = block.dense.astype(">f4")
-        for row, has_dense in enumerate(block.dense.any(axis=1).tolist()):
+        # pgvector takes a product that underflows for an error.
+        dense = np.where(np.abs(block.dense) > 1e-20, block.dense, 0).astype(">f4")
+        for row, has_dense in enumerate(dense.any(axis=1).tolist()):
             start, stop = offsets[row], offsets[row + 1]
             if start == stop and not has_dense:
                 yield None, None

@@ -60,7 +60,6 @@ def read_items(
         items=sql.SQL(recommender.items),
         values=sql.SQL(", ".join(values)),
         hashable=sql.SQL(", ".join(hashable)),
-        collation=sql.SQL('COLLATE "default"' if recommender.item_type == "text" else ""),
         chosen=sql.SQL("TRUE") if only is None else sql.SQL("{} = ANY({})").format(item["key"], list(only)),
     )
     columns = list(zip(*streamed(cursor, query), strict=True)) or [()] * (5 + len(names))

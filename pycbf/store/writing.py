@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from psycopg.types.json import Jsonb
 
 from pycbf.catalogue import Catalogue, Users
 from pycbf.features.encoder import Encoder
-from pycbf.rankings import Rankings, Shortlists
+from pycbf.model import Model, Shortlists
+from pycbf.rankings import Rankings
 from pycbf.store.binary import RAW, copy_in, packed_integers, packed_vectors
 from pycbf.store.registry import Recommender
+from pycbf.store.signals import ITEM_COLUMNS, item_values
 from pycbf.store.statements import Connection, Cursor, job_transaction, statement
-from pycbf.vectors import Vectors
 
 _FEATURE_COLUMNS = {
     "feature": "int4", "field": "text", "term": "text", "label": "text", "document_frequency": "int8",
@@ -46,44 +48,72 @@ class Writer:
         rows = encoder.features.select(list(_FEATURE_COLUMNS)).with_row_index("ordinal").iter_rows()
         self.copy("features", {"ordinal": "int4"} | _FEATURE_COLUMNS, rows)
 
-    def vectors(self, catalogue: Catalogue, vectors: Vectors) -> None:
+    def vectors(self, model: Model, rows: NDArray[np.intp]) -> None:
+        """Some rows of the catalogue, in the order given."""
         columns = {
             "slot": "int4", "listed": "bool", "digest": "int8", "item_id": self.recommender.item_type,
             "tenant": "text", "sparse": RAW, "dense": RAW,
         }  # fmt: skip
-        about = (
-            catalogue.slots.tolist(),
-            catalogue.listed.tolist(),
-            catalogue.digests,
-            catalogue.keys,
-            catalogue.tenants,
+        items = model.catalogue
+        slots, listed = items.slots.tolist(), items.listed.tolist()
+        parts = (
+            (
+                slots[row],
+                listed[row],
+                items.digests[row],
+                items.keys[row],
+                items.tenants[row],
+                *vector,
+                *signals,
+            )
+            for block in np.array_split(rows, len(rows) // 10_000 + 1)
+            for row, vector, signals in zip(
+                block.tolist(),
+                packed_vectors(model.vectors[block]),
+                item_values(model.signals, block),
+                strict=True,
+            )
         )
-        rows = zip(*about, packed_vectors(vectors), strict=True)
-        self.copy("vectors", columns, ((*row, *packed) for *row, packed in rows))
+        self.copy("vectors", columns | ITEM_COLUMNS, parts)
 
-    def neighbours(self, slots: NDArray[np.int32], rankings: Rankings) -> None:
-        rows = zip(slots.tolist(), *_packed(rankings), strict=True)
-        self.copy("neighbours", {"slot": "int4", "slots": RAW, "scores": RAW}, rows)
+    def neighbours(
+        self, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings
+    ) -> None:
+        """`rankings` has a list for each of `rows`."""
+        order = np.argsort(catalogue.slots[rows])
+        lists = _packed(catalogue, Rankings(rankings.rows[order], rankings.scores[order]))
+        parts = zip(catalogue.slots[rows[order]].tolist(), repeat(blended), *lists)
+        self.copy("neighbours", {"slot": "int4", "blended": "bool", "slots": RAW, "scores": RAW}, parts)
 
     def tenants(self, catalogue: Catalogue, hubs: Mapping[str, list[int]]) -> None:
-        rows = ((tenant, len(members), hubs[tenant]) for tenant, members in catalogue.tenant_rows.items())
+        rows = (
+            (tenant, len(members), catalogue.slots[hubs[tenant]].tolist())
+            for tenant, members in catalogue.tenant_rows.items()
+        )
         self.copy("tenants", {"tenant": "text", "items": "int4", "hubs": "int4[]"}, rows)
 
-    def shortlists(self, users: Users, shortlists: Shortlists, last_slot: int) -> None:
+    def shortlists(self, catalogue: Catalogue, users: Users, shortlists: Shortlists, last_slot: int) -> None:
         columns = {
             "user_id": self.recommender.user_type, "tenant": "text", "fingerprint": "numeric",
             "anchor": "timestamptz", "marks": RAW, "item_ids": RAW, "weights": RAW, "sparse": RAW, "dense": RAW,
-            "summed": "int4", "scale": "float8", "slots": RAW, "scores": RAW, "last_slot": "int4",
+            "learned": RAW, "learned_dense": RAW, "summed": "int4", "scale": "float8", "source": "text",
+            "slots": RAW, "scores": RAW, "strategy": "text", "last_slot": "int4",
         }  # fmt: skip
+        learned = shortlists.coefficients
         parts = zip(
             users.snapshots,
             packed_vectors(shortlists.means),
+            repeat((None, None), len(users)) if learned is None else packed_vectors(learned),
             shortlists.summed.tolist(),
             shortlists.scales.tolist(),
-            *_packed(shortlists.rankings),
+            shortlists.sources,
+            *_packed(catalogue, shortlists.rankings),
             strict=True,
         )
-        self.copy("shortlists", columns, ((*user, *mean, *rest, last_slot) for user, mean, *rest in parts))
+        rows = (
+            (*user, *mean, *own, *rest, shortlists.strategy, last_slot) for user, mean, own, *rest in parts
+        )
+        self.copy("shortlists", columns, rows)
 
 
 @contextmanager
@@ -100,6 +130,6 @@ def vacuum(connection: Connection, recommender: Recommender) -> None:
         connection.execute(recommender.statement("vacuum"))
 
 
-def _packed(rankings: Rankings) -> tuple[Iterator[bytes], Iterator[bytes]]:
+def _packed(catalogue: Catalogue, rankings: Rankings) -> tuple[Iterator[bytes], Iterator[bytes]]:
     lengths = np.count_nonzero(rankings.scores, axis=1)
-    return packed_integers(rankings.slots, lengths), packed_integers(rankings.scores, lengths)
+    return packed_integers(catalogue.slots[rankings.rows], lengths), packed_integers(rankings.scores, lengths)

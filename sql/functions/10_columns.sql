@@ -106,15 +106,18 @@ END;
 CREATE OR REPLACE FUNCTION cbf._time_column(relation regclass, name text, purpose text) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT format(
-        CASE
-            WHEN c.family = 'number' THEN 'to_timestamp(%1$s::float8 / CASE WHEN %1$s < 1e11::bigint THEN 1 '
-                || 'WHEN %1$s < 1e14::bigint THEN 1000 WHEN %1$s < 1e17::bigint THEN 1000000 ELSE 1000000000 END)'
-            WHEN c.type = 'timestamptz'::regtype THEN '%s::timestamptz'
-            ELSE '(%s::timestamp AT TIME ZONE ''UTC'')'
-        END,
-        cbf._column_for(relation, name, purpose, '{time, number}')
-    )
+    SELECT
+        format(
+            CASE
+                WHEN c.family = 'number'
+                    THEN
+                        'to_timestamp(%1$s::float8 / CASE WHEN %1$s < 1e11::bigint THEN 1 '
+                        || 'WHEN %1$s < 1e14::bigint THEN 1000 WHEN %1$s < 1e17::bigint THEN 1000000 ELSE 1000000000 END)'
+                WHEN c.type = 'timestamptz'::regtype THEN '%s::timestamptz'
+                ELSE '(%s::timestamp AT TIME ZONE ''UTC'')'
+            END,
+            cbf._column_for(relation, name, purpose, '{time, number}')
+        )
     FROM cbf._column(relation, name) AS c;
 END;
 

@@ -23,10 +23,12 @@ RETURN CASE
     WHEN value <= spec -> 'exclusiveMinimum' THEN 'more than ' || (spec ->> 'exclusiveMinimum')
     WHEN value >= spec -> 'exclusiveMaximum' THEN 'less than ' || (spec ->> 'exclusiveMaximum')
     WHEN length(value #>> '{}') < (spec -> 'minLength')::int THEN 'a string that is not empty'
-    WHEN jsonb_typeof(value) = 'array' THEN CASE
-        WHEN jsonb_array_length(value) < (spec -> 'minItems')::int THEN 'at least ' || (spec ->> 'minItems') || ' values'
-        WHEN jsonb_array_length(value) > (spec -> 'maxItems')::int THEN 'at most ' || (spec ->> 'maxItems') || ' values'
-    END
+    WHEN jsonb_typeof(value) = 'array'
+        THEN
+            CASE
+                WHEN jsonb_array_length(value) < (spec -> 'minItems')::int THEN 'at least ' || (spec ->> 'minItems') || ' values'
+                WHEN jsonb_array_length(value) > (spec -> 'maxItems')::int THEN 'at most ' || (spec ->> 'maxItems') || ' values'
+            END
     WHEN spec ->> 'format' = 'interval' THEN CASE
         WHEN NOT pg_input_is_valid(value #>> '{}', 'interval') OR value #>> '{}' !~* '[a-z:]'
             THEN 'an interval with its unit, such as "30 days"'

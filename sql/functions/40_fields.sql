@@ -57,24 +57,30 @@ BEGIN ATOMIC
         FROM unnest(sample) AS s (value), left(jsonb_path_query_first(s.value, '$[*]') #>> '{}', 1000) AS t (written)
     )
 
-    SELECT CASE
-        WHEN named.words ~ '\m(ids?|uuid|guid|key|sku|isbn\d*|ean|upc|gtin|barcode|asin|slug)$'
-            OR (named.words ~ 'id$' AND seen.codes > 0.9 AND named.words !~ '\m(paid|bid|acid)$')
-            OR named.words ~ 'urls?\M|\m(uri|href|link|path|email|password|secret|token|hash|checksum)\M'
-            OR named.words ~ '\m(created|updated|modified|deleted|inserted|synced|imported)( ?(at|on|by))?\M'
-            OR named.words ~ '\m(version|stock|quantity|qty|count|views|clicks|position|sort|status)\M'
-            OR seen.nested OR seen.links > 0.5 OR seen.digests > 0.5 THEN NULL
-        WHEN is_time OR seen.times > 0.9 THEN CASE
-            WHEN named.words ~ 'releas|publi|premier|year|born|built' AND (is_time OR seen.json_type = 'number') THEN 'number'
+    SELECT
+        CASE
+            WHEN
+                named.words ~ '\m(ids?|uuid|guid|key|sku|isbn\d*|ean|upc|gtin|barcode|asin|slug)$'
+                OR (named.words ~ 'id$' AND seen.codes > 0.9 AND named.words !~ '\m(paid|bid|acid)$')
+                OR named.words ~ 'urls?\M|\m(uri|href|link|path|email|password|secret|token|hash|checksum)\M'
+                OR named.words ~ '\m(created|updated|modified|deleted|inserted|synced|imported)( ?(at|on|by))?\M'
+                OR named.words ~ '\m(version|stock|quantity|qty|count|views|clicks|position|sort|status)\M'
+                OR seen.nested OR seen.links > 0.5 OR seen.digests > 0.5 THEN NULL
+            WHEN is_time OR seen.times > 0.9
+                THEN
+                    CASE
+                        WHEN
+                            named.words ~ 'releas|publi|premier|year|born|built' AND (is_time OR seen.json_type = 'number')
+                            THEN 'number'
+                    END
+            WHEN seen.json_type = 'array' THEN CASE WHEN seen.fractions THEN 'vector' ELSE 'tags' END
+            WHEN seen.json_type = 'number' THEN 'number'
+            WHEN seen.json_type <> 'string' OR (seen.codes > 0.9 AND seen.variety > 0.5) THEN NULL
+            WHEN seen.delimited > 0.2 AND named.words !~ '\m(title|name|description|body|text)\M' THEN 'tags'
+            WHEN named.words ~ '\m(tags|genres|keywords|categories)\M' AND seen.letters < 30 AND seen.commas < 0.2 THEN 'tags'
+            WHEN seen.variety < 0.5 AND seen.letters < 30 AND seen.commas < 0.2 THEN 'category'
+            ELSE 'text'
         END
-        WHEN seen.json_type = 'array' THEN CASE WHEN seen.fractions THEN 'vector' ELSE 'tags' END
-        WHEN seen.json_type = 'number' THEN 'number'
-        WHEN seen.json_type <> 'string' OR (seen.codes > 0.9 AND seen.variety > 0.5) THEN NULL
-        WHEN seen.delimited > 0.2 AND named.words !~ '\m(title|name|description|body|text)\M' THEN 'tags'
-        WHEN named.words ~ '\m(tags|genres|keywords|categories)\M' AND seen.letters < 30 AND seen.commas < 0.2 THEN 'tags'
-        WHEN seen.variety < 0.5 AND seen.letters < 30 AND seen.commas < 0.2 THEN 'category'
-        ELSE 'text'
-    END
     FROM named, seen;
 END;
 

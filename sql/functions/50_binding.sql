@@ -44,6 +44,10 @@ DECLARE
 BEGIN
     RETURN jsonb_build_object(
         'key', (cbf._column(items, definition ->> 'item_key')).expression,
+        -- The key as the model's tables have it, and so in the order in which ties break.
+        'id', format('%s::%s', (cbf._column(items, definition ->> 'item_key')).expression, CASE definition ->> 'item_type'
+            WHEN 'text' THEN 'text COLLATE "default"' ELSE definition ->> 'item_type' END),
+        'tenant_key', CASE WHEN options ? 'tenant_column' THEN (cbf._column(items, options ->> 'tenant_column')).expression END,
         'tenant', CASE WHEN options ? 'tenant_column' THEN cbf._text_column(items, options ->> 'tenant_column')
             ELSE '''''::text' END,
         'group', CASE WHEN options ? 'group_column' THEN cbf._text_column(items, options ->> 'group_column')

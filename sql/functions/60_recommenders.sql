@@ -187,8 +187,9 @@ BEGIN
             HINT = 'Create another recommender with the new tenant_column.';
     END IF;
     PERFORM cbf._define(definition);
-    IF definition -> 'fields' <> was -> 'fields' THEN
-        RAISE NOTICE 'the new fields count from the next fit' USING HINT = format('Run: pycbf fit %s', name);
+    IF definition -> 'fields' <> was -> 'fields' OR options ?| ARRAY(SELECT jsonb_array_elements_text(cbf._settings() -> 'trained')) THEN
+        RAISE NOTICE 'fields, and options that need training, count from the next fit'
+            USING HINT = format('Run: pycbf fit %s', name);
     END IF;
 END
 $$;
@@ -220,10 +221,16 @@ BEGIN ATOMIC
     WHERE d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (SELECT w.classid, w.objid FROM with_types AS w)
         AND split_part(a.object_names[1], '.', 1) NOT IN (name, quote_ident(name), 'cbf_' || name)
     UNION
-    -- Tables and views that the application put in the schema that it calls.
-    SELECT pg_describe_object(c.tableoid, c.oid, 0) FROM pg_class AS c
-    WHERE c.relnamespace = to_regnamespace(quote_ident(name)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
-        AND c.relname NOT IN ('profiles', 'features');
+    -- What the application has put in the schema that it calls.
+    SELECT pg_describe_object(m.classid, m.objid, 0)
+    FROM members AS m, pg_identify_object_as_address(m.classid, m.objid, 0) AS a,
+        split_part(array_to_string(a.object_names, '.'), '.', 2) AS o (own_name)
+    WHERE split_part(a.object_names[1], '.', 1) IN (name, quote_ident(name))
+        AND a.type NOT LIKE 'default acl%'
+        AND o.own_name NOT IN (
+            SELECT r.groups[1]
+            FROM regexp_matches(cbf._function_script() || cbf._table_scripts()::text, '\m_api_\.(\w+)', 'g') AS r (groups)
+        );
 END;
 
 CREATE OR REPLACE FUNCTION cbf.drop_recommender(name text, if_exists boolean DEFAULT FALSE) RETURNS void
@@ -257,6 +264,15 @@ FROM cbf._names() AS n (name), jsonb_to_record(cbf._definition(n.name)) AS d (
 );
 
 COMMENT ON VIEW cbf.recommenders IS 'The recommenders that you may use, and what each is bound to.';
+
+DO $$
+BEGIN
+    -- The schema may have been made for the installer by someone else.
+    IF pg_has_role((SELECT n.nspowner FROM pg_namespace AS n WHERE n.nspname = 'cbf'), 'USAGE') THEN
+        COMMENT ON SCHEMA cbf IS 'Creates and manages recommenders. Start with cbf.create_recommender().';
+    END IF;
+END
+$$;
 
 GRANT USAGE ON SCHEMA cbf TO public;
 GRANT SELECT ON cbf.recommenders TO public;

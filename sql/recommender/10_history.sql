@@ -43,6 +43,7 @@ END;
 
 -- One row for each user and item. Weights fade from `since`, by default the user's newest weighted event, and
 -- not from now: a cosine ignores a common factor, and so a stored profile stays true as time passes.
+-- An event without a time counts as the newest.
 CREATE OR REPLACE FUNCTION _model_.history(
     all_users boolean, one_user _user_key_, one_tenant text, scale_threshold float8, since timestamptz
 ) RETURNS TABLE (
@@ -54,9 +55,10 @@ BEGIN ATOMIC
     WITH events AS (
         SELECT
             e.*,
-            CASE WHEN _model_.option('half_life') IS NOT NULL THEN coalesce(
-                since, max(e.happened_at) FILTER (WHERE e.strength <> 0) OVER (PARTITION BY e.user_id, e.tenant)
-            ) END AS anchor
+            CASE
+                WHEN _model_.option('half_life') IS NOT NULL
+                    THEN max(e.happened_at) FILTER (WHERE e.strength <> 0) OVER (PARTITION BY e.user_id, e.tenant)
+            END AS newest
         FROM _model_.interactions(all_users, one_user, one_tenant) AS e
     ),
 
@@ -65,8 +67,10 @@ BEGIN ATOMIC
             events.*,
             CASE
                 WHEN NOT events.recent THEN 0
-                WHEN events.anchor IS NULL OR events.happened_at IS NULL THEN events.strength
-                ELSE events.strength * cbf._fade(events.happened_at, events.anchor, _model_.period('half_life'))
+                WHEN events.newest IS NULL THEN events.strength
+                ELSE events.strength * cbf._fade(
+                    coalesce(events.happened_at, events.newest), coalesce(since, events.newest), _model_.period('half_life')
+                )
             END AS force
         FROM events
     ),
@@ -79,7 +83,7 @@ BEGIN ATOMIC
             bool_or(f.hides) AS hides,
             bool_or(f.strength > 0) AS is_positive,
             max(f.happened_at) AS happened_at,
-            max(f.anchor) AS anchor,
+            max(f.newest) AS anchor,
             CASE
                 WHEN _model_.binding() ->> 'rating_column' IS NULL THEN NULL
                 WHEN _model_.binding() ->> 'time_column' IS NULL THEN max(f.rating)

@@ -40,60 +40,71 @@ BEGIN
 END
 $$;
 
--- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. An item outside them is
--- past the cut-off of every one of those lists, which bounds its score.
+-- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. For content, an item
+-- outside them is past the cut-off of every one of those lists, which bounds its score. A blend has no such bound,
+-- so the best score in the last third of the lists stands in for it.
 CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, depth int, nearest int)
 RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    slots int[] := CASE WHEN leads.weight > 0 THEN leads.slots[:depth] END || leads.others;
-    -- The margin covers the rounding of the stored scores, and sends ties at the bound to a wider search.
-    bound float8 := leads.weight * _model_.cutoff(leads.scores, leads.capacity, depth) + 2e-6;
+    slots int[] := CASE WHEN leads.weight > 0 THEN leads.slots[:depth] END;
+    heads int[] := slots[:depth * 2 / 3];
+    bound float8 := leads.weight * _model_.cutoff(leads.scores, leads.capacity, depth) + coalesce(leads.slack, 0);
     near record;
     found_items _model_.ranking;
 BEGIN
     FOR n IN 1..coalesce(cardinality(leads.raised), 0) LOOP
-        SELECT x.slots[:nearest] AS slots, _model_.cutoff(x.scores, _model_.neighbours_size(), nearest) AS cutoff
-        INTO near FROM _model_.neighbours AS x WHERE x.slot = leads.raised[n];
-        slots := slots || near.slots || leads.raised[n];
+        SELECT x.slots[:nearest] AS slots, _model_.cutoff(x.scores, _model_.neighbours_size(), nearest) AS cutoff INTO near
+        FROM _model_.neighbours AS x WHERE x.slot = leads.raised[n] AND x.blended = _model_.is_blended(profile);
+        slots := slots || near.slots;
+        heads := heads || near.slots[:nearest * 2 / 3];
         bound := bound + leads.raised_by[n] * leads.per_weight * coalesce(near.cutoff, 1);
     END LOOP;
 
-    SELECT array_agg(c.item_id), array_agg(c.score), count(*), bound INTO found_items
+    -- The margin covers the rounding of the stored scores, and sends ties at the bound to a wider search.
+    SELECT array_agg(c.item_id), array_agg(c.score), count(*), 2e-6 + CASE
+        WHEN _model_.is_blended(profile)
+            THEN greatest(0, max(c.score) FILTER (WHERE c.slot <> ALL(heads || leads.others || leads.raised)))
+        ELSE bound
+    END
+    INTO found_items
     FROM (
-        SELECT v.item_id, _model_.score(profile, v) AS score FROM _model_.vectors AS v
-        WHERE v.slot = ANY(slots) AND v.sparse IS NOT NULL ORDER BY 2 DESC, 1
+        SELECT v.item_id, _model_.score(profile, v) AS score, v.slot FROM _model_.vectors AS v
+        WHERE v.slot = ANY(slots || leads.others || leads.raised) AND _model_.has_score(profile, v) ORDER BY 2 DESC, 1
     ) AS c;
     RETURN found_items;
 END
 $$;
 
 -- Hop along the neighbours. The best items so far vote for theirs and the most voted are scored, twice as many in
--- each round, until a round leaves the best 2 * depth as they were. Gives up where a scan would cost less.
+-- each round, until a round leaves the best as they were. The longer that takes, the more of them have to stand.
+-- Gives up where a scan would cost less.
 CREATE OR REPLACE FUNCTION _model_.walked(
-    profile _model_.profile, leads _model_.leads, rules _model_.rules, depth int, effort int
+    profile _model_.profile, leads _model_.leads, rules _model_.rules, depth int
 ) RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    watched int := 2 * greatest(depth, 10) * effort;
-    width int := watched;
-    voters int[] := leads.raised[:30 * effort] || leads.slots[:10];
+    trusted int := greatest(depth, 10) * leads.effort;
+    width int := 1.5 * trusted;
+    watched int := 2 * trusted;
+    voters int[] := leads.raised[:30 * leads.effort] || leads.slots[:10];
+    votes_each int := CASE WHEN cardinality(voters) < 10 THEN 100 ELSE 60 END;
     picks int[];
-    tried int[];
-    tenant _model_.tenants;
+    tried int[] := '{}';
+    budget int;
     best record;
     settled int[];
-    growth int := 1;
 BEGIN
-    SELECT * INTO tenant FROM _model_.tenants AS t WHERE t.tenant = rules.tenant;
-    picks := tenant.hubs || leads.slots[:5 * watched] || leads.others || leads.raised[:50];
+    SELECT t.items / 10, t.hubs || leads.slots[:5 * watched] || leads.others || leads.raised[:50] INTO budget, picks
+    FROM _model_.tenants AS t WHERE t.tenant = rules.tenant;
     SELECT NULL::int[] AS slots, NULL::_item_key_[] AS item_ids, NULL::float8[] AS scores, 0::bigint AS met INTO best;
 
-    WHILE coalesce(cardinality(tried), 0) + coalesce(cardinality(picks), 0) + 10 * width BETWEEN 1 AND tenant.items / 8 LOOP
+    FOR round IN 1..30 LOOP
+        EXIT WHEN (greatest(cardinality(tried), 15 * width) + cardinality(picks) + 10 * width <= budget) IS NOT TRUE;
         picks := picks || ARRAY(
             SELECT n.slot FROM (
-                SELECT unnest(x.slots) AS slot, unnest(x.scores) AS score
-                FROM _model_.neighbours AS x WHERE x.slot = ANY(voters)
+                SELECT unnest(x.slots[:votes_each]) AS slot, unnest(x.scores[:votes_each]) AS score
+                FROM _model_.neighbours AS x WHERE x.slot = ANY(voters) AND x.blended = _model_.is_blended(profile)
             ) AS n
             GROUP BY n.slot HAVING sum(n.score) >= 0 AND n.slot NOT IN (SELECT unnest(tried))
             ORDER BY sum(n.score) DESC LIMIT 10 * width
@@ -104,24 +115,23 @@ BEGIN
             SELECT unnest(best.slots) AS slot, unnest(best.item_ids) AS item_id, unnest(best.scores) AS score
             UNION ALL
             SELECT v.slot, v.item_id, _model_.score(profile, v) FROM _model_.vectors AS v
-            WHERE v.slot = ANY(picks) AND v.sparse IS NOT NULL AND v.item_id NOT IN (SELECT unnest(rules.hidden))
+            WHERE v.slot = ANY(picks) AND _model_.has_score(profile, v) AND v.item_id NOT IN (SELECT unnest(rules.hidden))
                 AND (_model_.option('tenant_column') IS NULL OR v.tenant || '' = rules.tenant)
             ORDER BY 3 DESC, 2
         ) AS c;
         tried := tried || picks;
-
+        -- Where row-level security, deletions or exclusions have removed most neighbours, the rest prove nothing.
+        EXIT WHEN best.met < greatest(watched, cardinality(tried) / 4);
         IF best.slots[:watched] = settled THEN
-            -- Where row-level security or deletions have removed most of the neighbours, the rest prove nothing.
-            RETURN CASE WHEN best.met >= greatest(watched, cardinality(tried) / 3) THEN
-                (best.item_ids, best.scores, best.met, greatest(best.scores[watched / 2], 1e-6))::_model_.ranking
-            END;
+            RETURN (best.item_ids, best.scores, best.met::int, greatest(best.scores[trusted], 1e-6));
         END IF;
-        EXIT WHEN best.met = 0;
+
+        width := width * least(round, 2);
+        watched := greatest(watched, width * 2 / 3);
         settled := best.slots[:watched];
-        width := width * growth;
-        growth := 2;
         voters := best.slots[:width];
-        picks := NULL;
+        votes_each := 60;
+        picks := '{}';
     END LOOP;
     RETURN NULL;
 END
@@ -135,20 +145,25 @@ BEGIN
     RETURN QUERY
     SELECT v.item_id, _model_.score(profile, v) FROM _model_.vectors AS v
     WHERE (v.tenant = rules.tenant OR _model_.option('tenant_column') IS NULL)
-        AND v.sparse IS NOT NULL AND v.item_id <> ALL(rules.hidden)
+        AND _model_.has_score(profile, v) AND v.item_id <> ALL(rules.hidden)
     ORDER BY 2 DESC, 1 LIMIT depth;
 END
 $$;
 
 -- The ten best scores that a walk finds for some likes; NULL where it gives up. A fit sets the effort by these.
-CREATE OR REPLACE FUNCTION _model_.trial_walk(liked _item_key_[], tenant text, effort int) RETURNS float8[]
+CREATE OR REPLACE FUNCTION _model_.trial_walk(liked _item_key_[], tenant text, strategy text, effort int) RETURNS float8[]
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    wish record := _model_.for_items(liked, array_fill(1, ARRAY[cardinality(liked)]), _model_.fitted());
+    state _model_.state := _model_.fitted();
+    wish _model_.wish := _model_.for_items(liked, array_fill(1, ARRAY[cardinality(liked)]), state);
     rules _model_.rules;
 BEGIN
+    IF strategy <> 'content' THEN
+        wish := _model_.blended(wish, strategy, state);
+    END IF;
+    wish.leads.effort := effort;
     rules.hidden := liked;
     rules.tenant := tenant;
-    RETURN (_model_.walked(wish.profile, wish.leads, rules, 10, effort)).scores[:10];
+    RETURN (_model_.walked(wish.profile, wish.leads, rules, 10)).scores[:10];
 END
 $$;

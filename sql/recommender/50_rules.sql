@@ -1,7 +1,7 @@
 -- A call's rules, and putting candidates through them. The items are read as they are now, with the caller's rights.
 
 CREATE OR REPLACE FUNCTION _model_.tenant(given text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     IF (given IS NULL) <> (_model_.option('tenant_column') IS NULL) THEN
         RAISE invalid_parameter_value USING
@@ -92,24 +92,22 @@ DECLARE
     conditions text := concat_ws(
         ' AND ', rules.condition, item ->> 'eligible', item ->> 'unexpired',
         format('%s <> ALL($3)', item ->> 'key'),
-        CASE WHEN _model_.option('tenant_column') IS NOT NULL THEN format(
-            '%s = $4::_tenant_key_', (cbf._column((_model_.binding() ->> 'items')::regclass, _model_.option('tenant_column') #>> '{}')).expression
-        ) END,
+        (item ->> 'tenant_key') || ' = $4::_tenant_key_',
         CASE WHEN rules.among IS NOT NULL THEN format('%s = ANY($5)', item ->> 'key') END,
         CASE WHEN lift IS NOT NULL THEN format('(%s >= $6 OR %s = ANY($1))', boost, item ->> 'key') END
     );
     query text := format(
         CASE WHEN scans THEN
-            'SELECT %2$s::_item_key_ AS item_id, v.sparse IS NOT NULL AND ($7).base IS NOT NULL AS scored, '
+            'SELECT %6$s AS item_id, _model_.has_score($7, v) IS TRUE AND NOT _model_.is_cold($7) AS scored, '
             '_model_.rounded(coalesce(_model_.score($7, v), p.score, 0) + %4$s) AS score, %5$s AS labels FROM %1$s AS i '
-            'LEFT JOIN _model_.vectors AS v ON v.item_id = %2$s LEFT JOIN _model_.popularity AS p ON p.item_id = %2$s '
+            'LEFT JOIN _model_.vectors AS v ON v.item_id = %6$s LEFT JOIN _model_.popularity AS p ON p.item_id = %6$s '
             'WHERE %3$s AND %2$s IS NOT NULL'
         ELSE
-            'SELECT c.item_id, ($7).base IS NOT NULL AS scored, _model_.rounded(c.score + x.boost) AS score, x.labels '
+            'SELECT c.item_id, NOT _model_.is_cold($7) AS scored, _model_.rounded(c.score + x.boost) AS score, x.labels '
             'FROM unnest($1, $2) AS c (item_id, score), LATERAL (SELECT %4$s AS boost, %5$s AS labels FROM %1$s AS i '
             'WHERE %2$s = c.item_id AND %3$s LIMIT 1) AS x'
         END,
-        _model_.binding() ->> 'items', item ->> 'key', conditions, boost, coalesce(rules.labels, 'NULL::text[]')
+        _model_.binding() ->> 'items', item ->> 'key', conditions, boost, coalesce(rules.labels, 'NULL::text[]'), item ->> 'id'
     );
 BEGIN
     IF scans AND rules.caps IS NOT NULL THEN

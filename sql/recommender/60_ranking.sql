@@ -1,9 +1,8 @@
 -- The one pipeline behind every ranked list: candidates, rules, diversity, page.
 
 -- Try ever wider candidates until the rules admit a full page that no other item can beat. The exact scan comes last.
-CREATE OR REPLACE FUNCTION _model_.best(
-    profile _model_.profile, leads _model_.leads, rules _model_.rules, effort int
-) RETURNS _model_.ranking
+CREATE OR REPLACE FUNCTION _model_.best(profile _model_.profile, leads _model_.leads, rules _model_.rules)
+RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_plain boolean := num_nonnulls(rules.condition, rules.boost, rules.caps) = 0;
@@ -14,7 +13,7 @@ DECLARE
     last_score float8;
 BEGIN
     FOR attempt IN 1..CASE WHEN rules.exact OR rules.among IS NOT NULL THEN 0 ELSE 4 END LOOP
-        IF profile.base IS NULL THEN
+        IF _model_.is_cold(profile) THEN
             EXIT WHEN depth > 2000 OR pool.bound < 1e-6;
             pool := _model_.popular(rules.tenant, (2 * attempt * depth)::int + cardinality(rules.hidden));
         ELSIF attempt <= 2 AND leads.weight IS NOT NULL AND depth <= 2 * coalesce(leads.capacity, 50)
@@ -25,8 +24,8 @@ BEGIN
             pool := CASE WHEN leads.is_current THEN _model_.stored(leads, depth::int)
                 ELSE _model_.rescored(profile, leads, depth::int, (depth / 2)::int) END;
         ELSE
-            EXIT WHEN effort = 0 OR depth > 2000 OR num_nonnulls(leads.raised, leads.slots) = 0;
-            pool := _model_.walked(profile, leads, rules, depth::int, effort);
+            EXIT WHEN (leads.effort > 0) IS NOT TRUE OR depth > 2000 OR num_nonnulls(leads.raised, leads.slots) = 0;
+            pool := _model_.walked(profile, leads, rules, depth::int);
             EXIT WHEN pool.bound IS NULL;
         END IF;
 
@@ -48,7 +47,7 @@ BEGIN
         END;
     END LOOP;
 
-    IF is_plain AND profile.base IS NOT NULL AND rules.among IS NULL
+    IF is_plain AND NOT _model_.is_cold(profile) AND rules.among IS NULL
         AND NOT _model_.binding() -> 'options' ?| '{eligible, max_age}'
     THEN
         -- Only deleted items can drop out, so the items' own table need not be scanned.
@@ -84,8 +83,8 @@ BEGIN
             picked.sparse := sparse[pick];
             picked.dense := dense[pick];
             SELECT
-                array_agg(c.closeness),
-                (array_agg(c.n ORDER BY _model_.rounded((1 - diversity) * c.score - diversity * c.closeness) DESC NULLS LAST, c.n))[1]
+                array_agg(c.closeness ORDER BY c.n),
+                (min(ARRAY[_model_.rounded(diversity * c.closeness - (1 - diversity) * c.score), c.n]))[2]
             INTO closeness, pick
             FROM (
                 SELECT e.n, e.score, greatest(e.closeness, coalesce(_model_.dot(e.sparse, e.dense, picked.sparse, picked.dense), 0)) AS closeness
@@ -102,9 +101,8 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION _model_.ranked(
-    profile _model_.profile, leads _model_.leads, rules _model_.rules, effort int
-) RETURNS SETOF _api_.recommendation
+CREATE OR REPLACE FUNCTION _model_.ranked(wish _model_.wish, rules _model_.rules, state _model_.state)
+RETURNS SETOF _api_.recommendation
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     page _model_.ranking;
@@ -115,7 +113,10 @@ BEGIN
     IF rules.k = 0 THEN
         RETURN;
     END IF;
-    page := _model_.best(profile, leads, rules, effort);
+    IF state.linked_slot < state.last_slot AND (wish.leads).is_current IS NOT TRUE THEN
+        wish.leads.others := (wish.leads).others || _model_.slots_after(state.linked_slot, state);
+    END IF;
+    page := _model_.best(wish.profile, wish.leads, rules);
 
     IF rules.diversity > 0 THEN
         -- Items without a score stay last, unless the whole list is by popularity.
@@ -135,14 +136,14 @@ BEGIN
     END IF;
 
     RETURN QUERY
-    SELECT r.rank, r.item_id, r.score, CASE WHEN r.rank <= page.scored THEN 'content' ELSE 'popular' END
+    SELECT r.rank, r.item_id, r.score, CASE WHEN r.rank <= page.scored THEN coalesce(((wish.profile).blend).source, 'content') ELSE 'popular' END
     FROM (SELECT generate_subscripts(page.item_ids, 1) AS rank, unnest(page.item_ids) AS item_id, unnest(page.scores) AS score) AS r
     OFFSET rules.skip LIMIT rules.k;
 END
 $$;
 
 -- The first k items of a stored ranking that are still on offer; no rows if it has fewer.
-CREATE OR REPLACE FUNCTION _model_.first_page(slots int[], scores int[], tenant text, k bigint)
+CREATE OR REPLACE FUNCTION _model_.first_page(slots int[], scores int[], source text, tenant text, k bigint)
 RETURNS SETOF _api_.recommendation
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -157,5 +158,5 @@ BEGIN ATOMIC
         SELECT head.item_id, head.score, row_number() OVER () AS rank, count(*) OVER () AS size FROM head
     )
 
-    SELECT counted.rank::int, counted.item_id, counted.score, 'content' AS source FROM counted WHERE counted.size = k;
+    SELECT counted.rank::int, counted.item_id, counted.score, source FROM counted WHERE counted.size = k;
 END;

@@ -20,14 +20,15 @@ LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generi
 DECLARE
     state _model_.state;
     scope text := _model_.tenant(tenant::text);
-    wish record;
+    wish _model_.wish;
 BEGIN
     IF num_nonnulls(filter, among, exclude, boost, max_per, strategy, _model_.option('group_column')) = 0
         AND k > 0 AND diversity = 0 AND skip = 0 AND NOT include_seen AND NOT exact
     THEN
         RETURN QUERY
-        SELECT p.* FROM _model_.shortlists AS s, _model_.first_page(s.slots, s.scores, scope, k) AS p
+        SELECT p.* FROM _model_.shortlists AS s, _model_.first_page(s.slots, s.scores, s.source, scope, k) AS p
         WHERE s.user_id = recommend.user_id AND s.tenant = scope
+            AND s.strategy = coalesce(_model_.option('strategy') #>> '{}', 'content')
             AND s.last_slot = (SELECT t.last_slot FROM _model_.state AS t)
             AND s.fingerprint = (SELECT sum(e.mark) FROM _model_.interactions(FALSE, recommend.user_id, scope) AS e);
         IF FOUND THEN
@@ -36,10 +37,10 @@ BEGIN
     END IF;
 
     state := _model_.fitted();
-    wish := _model_.for_user(user_id, scope, include_seen IS TRUE, state);
-    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+    wish := _model_.for_user(user_id, scope, state, _model_.strategy(strategy, state), include_seen IS TRUE);
+    RETURN QUERY SELECT * FROM _model_.ranked(wish, _model_.compiled(
         k, filter, among, wish.seen || exclude, boost, diversity, max_per, skip, exact, scope
-    ), state.effort);
+    ), state);
 END
 $$;
 
@@ -66,7 +67,7 @@ DECLARE
     state _model_.state;
     home text;
     scope text;
-    wish record;
+    wish _model_.wish;
 BEGIN
     IF num_nonnulls(filter, among, exclude, boost, max_per, strategy, tenant, _model_.option('group_column')) = 0
         AND k > 0 AND diversity = 0 AND skip = 0 AND NOT exact
@@ -74,8 +75,8 @@ BEGIN
         RETURN QUERY
         SELECT p.*
         FROM (SELECT * FROM _model_.items(FALSE, similar_items.item_id) LIMIT 1) AS i, _model_.vectors AS v,
-            _model_.neighbours AS n, _model_.first_page(n.slots, n.scores, i.tenant, k) AS p
-        WHERE v.item_id = similar_items.item_id AND n.slot = v.slot
+            _model_.neighbours AS n, _model_.first_page(n.slots, n.scores, 'content', i.tenant, k) AS p
+        WHERE v.item_id = similar_items.item_id AND n.slot = v.slot AND NOT n.blended
             AND (SELECT t.linked_slot = t.last_slot FROM _model_.state AS t);
         IF FOUND THEN
             RETURN;
@@ -86,14 +87,17 @@ BEGIN
     SELECT i.tenant INTO home FROM _model_.items(FALSE, similar_items.item_id) AS i;
     scope := CASE WHEN tenant IS NULL AND home IS NOT NULL THEN home ELSE _model_.tenant(tenant::text) END;
     wish := _model_.for_item(CASE WHEN home = scope THEN item_id END, state);
-    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+    IF strategy <> 'content' THEN
+        wish := _model_.blended(wish, _model_.strategy(strategy, state), state);
+    END IF;
+    RETURN QUERY SELECT * FROM _model_.ranked(wish, _model_.compiled(
         k, filter, among, item_id || exclude, boost, diversity, max_per, skip, exact, scope
-    ), state.effort);
+    ), state);
 END
 $$;
 
 COMMENT ON FUNCTION _api_.similar_items IS
-'The items most like one item, never itself. An unknown or empty item gets popular items.';
+'The items most like one item, by content unless the call names a strategy, and never itself. An unknown or empty item gets popular items.';
 
 CREATE OR REPLACE FUNCTION _api_.recommend_for(
     liked _item_key_[] DEFAULT NULL,
@@ -117,7 +121,7 @@ DECLARE
     state _model_.state := _model_.fitted();
     scope text := _model_.tenant(tenant::text);
     given record;
-    wish record;
+    wish _model_.wish;
 BEGIN
     PERFORM _model_.bounded('the number of liked, disliked and features', coalesce(cardinality(liked || disliked), 0)
         + coalesce(cardinality(features), 0), 100000);
@@ -130,10 +134,15 @@ BEGIN
     WHERE i.tenant = scope;
 
     wish := _model_.for_items(given.item_ids, given.weights, state, features);
-    RETURN QUERY SELECT * FROM _model_.ranked(wish.profile, wish.leads, _model_.compiled(
+    -- Only content knows what to make of features.
+    strategy := _model_.strategy(coalesce(strategy, CASE WHEN cardinality(features) > 0 THEN 'content' END), state);
+    IF strategy <> 'content' THEN
+        wish := _model_.blended(wish, strategy, state);
+    END IF;
+    RETURN QUERY SELECT * FROM _model_.ranked(wish, _model_.compiled(
         k, filter, among, CASE WHEN include_seen THEN exclude ELSE liked || disliked || exclude END,
         boost, diversity, max_per, skip, exact, scope
-    ), state.effort);
+    ), state);
 END
 $$;
 
@@ -143,7 +152,7 @@ COMMENT ON FUNCTION _api_.recommend_for IS
 CREATE OR REPLACE FUNCTION _model_.profile_of(user_id _user_key_, tenant text) RETURNS _model_.profile
 LANGUAGE plpgsql STABLE PARALLEL RESTRICTED SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN (_model_.for_user(user_id, _model_.tenant(tenant), FALSE, _model_.fitted())).profile;
+    RETURN (_model_.for_user(user_id, _model_.tenant(tenant), _model_.fitted())).profile;
 END
 $$;
 
@@ -157,7 +166,7 @@ BEGIN ATOMIC
 
     SELECT v.item_id, _model_.score(p.profile, v) AS score, _model_.rounded(1 - _model_.score(p.profile, v)) AS distance
     FROM (SELECT _model_.profile_of(scores.user_id, scores.tenant::text) AS profile OFFSET 0) AS p,
-        _model_.vectors AS v, _model_.offered(v.item_id, scores.tenant::text) AS o
+        _model_.vectors AS v, _model_.offered(v.item_id, _model_.tenant(scores.tenant::text)) AS o
     WHERE (p.profile).base IS NOT NULL AND v.sparse IS NOT NULL
         AND NOT EXISTS (SELECT 1 FROM seen WHERE seen.item_id = v.item_id)
         AND (_model_.option('group_column') IS NULL OR o.group_key IS NULL OR o.group_key NOT IN (

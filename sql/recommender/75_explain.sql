@@ -16,28 +16,28 @@ FROM _model_.features AS f;
 COMMENT ON VIEW _api_.features IS
 'Every word, tag and bin that the last fit met: how many items have it, its IDF, the four selection scores, and whether it was kept.';
 
--- A profile's sparse part, by readable feature.
-CREATE OR REPLACE FUNCTION _model_.named_entries(p _model_.profile) RETURNS TABLE (place int, feature text, weight float8)
+CREATE OR REPLACE FUNCTION _model_.named(place int) RETURNS TABLE (feature text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT f.field || '=' || f.label AS feature FROM _model_.features AS f WHERE f.feature = place - 1 LIMIT 1;
+END;
+
+CREATE OR REPLACE FUNCTION _model_.heaviest(p _model_.profile, k bigint) RETURNS TABLE (feature text, weight float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH parts AS (
         SELECT e.place, e.value * (p).base_weight AS weight FROM _model_.entries((p).base) AS e
         UNION ALL
         SELECT e.place, e.value * (p).fresh_weight AS weight FROM _model_.entries((p).fresh) AS e
+    ),
+
+    heaviest AS (
+        SELECT parts.place, _model_.rounded(sum(parts.weight)) AS weight FROM parts
+        GROUP BY parts.place HAVING abs(sum(parts.weight)) > 1e-6
+        ORDER BY 2 DESC, 1 ASC LIMIT _model_.bounded('k', k, 1000000)
     )
 
-    SELECT
-        parts.place,
-        (SELECT f.field || '=' || f.label FROM _model_.features AS f WHERE f.feature = parts.place - 1) AS feature,
-        sum(parts.weight) AS weight
-    FROM parts GROUP BY parts.place;
-END;
-
-CREATE OR REPLACE FUNCTION _model_.heaviest(p _model_.profile, k bigint) RETURNS TABLE (feature text, weight float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT e.feature, _model_.rounded(e.weight) AS weight FROM _model_.named_entries(p) AS e
-    WHERE abs(e.weight) > 1e-6 ORDER BY _model_.rounded(e.weight) DESC, e.place ASC LIMIT _model_.bounded('k', k, 1000000);
+    SELECT n.feature, h.weight FROM heaviest AS h, _model_.named(h.place) AS n;
 END;
 
 CREATE OR REPLACE FUNCTION _api_.taste(user_id _user_key_, k bigint DEFAULT 10, tenant _tenant_key_ DEFAULT NULL)
@@ -79,9 +79,9 @@ CREATE OR REPLACE FUNCTION _model_.feature_shares(p _model_.profile, v _model_.v
 RETURNS TABLE (reason text, contribution float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT e.feature, e.weight * own.value AS contribution
-    FROM _model_.entries((v).sparse) AS own
-    INNER JOIN _model_.named_entries(p) AS e ON own.place = e.place
+    SELECT n.feature, own.value * _model_.cosine(p, alone.sparse, NULL) AS contribution
+    FROM _model_.entries((v).sparse) AS own, _model_.named(own.place) AS n,
+        LATERAL (SELECT ('{' || own.place::text || ':1}/1000000000')::_vector_.sparsevec AS sparse OFFSET 0) AS alone
     UNION ALL
     SELECT
         d.key,
@@ -93,37 +93,50 @@ BEGIN ATOMIC
     WHERE s.width > 0 AND (v).dense IS NOT NULL;
 END;
 
-CREATE OR REPLACE FUNCTION _api_.explain(user_id _user_key_, item_id _item_key_)
+CREATE OR REPLACE FUNCTION _api_.explain(user_id _user_key_, item_id _item_key_, strategy text DEFAULT NULL)
 RETURNS TABLE (kind text, reason text, contribution float8)
 LANGUAGE plpgsql STABLE ROWS 50 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     state _model_.state := _model_.fitted();
+    serving text := _model_.strategy(strategy, state);
     home text := (SELECT i.tenant FROM _model_.items(FALSE, explain.item_id) AS i LIMIT 1);
     item _model_.vectors;
-    wish record;
+    wish _model_.wish;
+    profile _model_.profile;
+    content_weight float8 := 1;
 BEGIN
     IF home IS NULL THEN
         RETURN;
     END IF;
     SELECT * INTO item FROM _model_.visible(item_id);
-    wish := _model_.for_user(user_id, home, FALSE, state);
-    IF _model_.score(wish.profile, item) IS NULL THEN
+    wish := _model_.for_user(user_id, home, state, serving);
+    profile := wish.profile;
+    IF _model_.score(profile, item) IS NULL THEN
         RETURN QUERY SELECT 'signal', 'popular', coalesce(
             (SELECT p.score FROM _model_.popularity AS p WHERE p.item_id = explain.item_id), 0
         );
         RETURN;
+    ELSIF _model_.is_blended(profile) THEN
+        content_weight := _model_.signal_weight(profile.blend, item, 1);
+        RETURN QUERY
+        SELECT 'signal', s.name, sum(_model_.signal(profile, item, s.n::int))
+        FROM unnest('{content, learned, collaborative, collaborative, popular}'::text[]) WITH ORDINALITY AS s (name, n)
+        WHERE _model_.signal_weight(profile.blend, item, s.n::int) <> 0 GROUP BY s.name ORDER BY 3 DESC, 2;
+    ELSE
+        RETURN QUERY SELECT 'signal', 'content', _model_.score(profile, item);
     END IF;
 
-    RETURN QUERY SELECT 'signal', 'content', _model_.score(wish.profile, item);
     RETURN QUERY
-    SELECT 'feature', s.reason, s.contribution FROM _model_.feature_shares(wish.profile, item) AS s
-    WHERE abs(s.contribution) > 1e-9 ORDER BY 3 DESC, 2;
+    SELECT 'feature', s.reason, content_weight * s.contribution FROM _model_.feature_shares(profile, item) AS s
+    WHERE abs(s.contribution) > 1e-9 AND content_weight <> 0 ORDER BY 3 DESC, 2;
     RETURN QUERY
     SELECT 'item', s.item_id::text, s.share FROM (
-        SELECT w.item_id, w.weight * (wish.leads).per_weight * _model_.dot(v.sparse, v.dense, item.sparse, item.dense) AS share
+        SELECT
+            w.item_id,
+            content_weight * w.weight * (wish.leads).per_weight * _model_.dot(v.sparse, v.dense, item.sparse, item.dense) AS share
         FROM unnest(wish.item_ids, wish.weights) AS w (item_id, weight),
             LATERAL (SELECT * FROM _model_.vectors AS v WHERE v.item_id = w.item_id LIMIT 1) AS v
-        OFFSET 0
+        WHERE w.weight <> 0 OFFSET 0
     ) AS s
     WHERE s.share <> 0 ORDER BY s.share DESC, s.item_id;
 END

@@ -68,7 +68,7 @@ BEGIN ATOMIC
             h.tenant,
             greatest(1e-6, _model_.rounded(count(*)::float8 / max(count(*)) OVER (PARTITION BY h.tenant))) AS score
         FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL) AS h
-        WHERE h.liked
+        WHERE h.liked AND h.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i)
             AND (_model_.option('popular_window') IS NULL OR h.happened_at >= now() - _model_.period('popular_window'))
         GROUP BY h.item_id, h.tenant
     ),

@@ -22,7 +22,7 @@ DECLARE
     wanted int := k + 5;  -- a few more, as some may have cooled since the refresh
     item _model_.vectors;
     home text;
-    wish record;
+    wish _model_.wish;
 BEGIN
     SELECT * INTO item FROM _model_.visible(item_id) AS v WHERE v.sparse IS NOT NULL;
     SELECT o.group_key INTO home FROM _model_.offered(item_id, item.tenant) AS o;
@@ -36,7 +36,7 @@ BEGIN
                 home IS NOT NULL AND EXISTS (SELECT FROM _model_.items(FALSE, e.item_id) AS i WHERE i.group_key = home)
             ))
         );
-        wish := _model_.for_user(user_id, item.tenant, FALSE, state);
+        wish := _model_.for_user(user_id, item.tenant, state);
         score := _model_.score(wish.profile, item);
         CONTINUE WHEN score IS NULL;
         RETURN NEXT;

@@ -6,3 +6,5 @@ DELETE FROM _model_.neighbours WHERE TRUE;
 DELETE FROM _model_.tenants WHERE TRUE;
 DELETE FROM _model_.shortlists WHERE TRUE;
 DELETE FROM _model_.likes WHERE TRUE;
+DELETE FROM _model_.training WHERE TRUE;
+DELETE FROM _model_.blends WHERE TRUE;

@@ -1,5 +1,5 @@
 SELECT
-    _key_::_item_key_ AS item_id,
+    _id_ AS item_id,
     _tenant_ AS tenant,
     hash_record_extended(ROW(_hashable_), 0) AS digest,
     _eligible_ IS TRUE AS eligible,
@@ -7,4 +7,4 @@ SELECT
     _values_
 FROM _items_ AS i
 WHERE _key_ IS NOT NULL AND _tenant_ IS NOT NULL AND _chosen_
-ORDER BY _key_::_item_key_ _collation_;
+ORDER BY _id_;

@@ -1,1 +1,1 @@
-SELECT _model_.binding() -> 'item';
+SELECT jsonb_strip_nulls(_model_.binding() -> 'item');

@@ -1,1 +1,1 @@
-UPDATE _model_.state SET effort = %s WHERE only_row;
+UPDATE _model_.state SET effort = %s, blend_effort = %s WHERE only_row;

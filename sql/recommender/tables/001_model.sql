@@ -3,15 +3,31 @@
 
 CREATE TYPE _api_.recommendation AS (rank int, item_id _item_key_, score float8, source text);
 
--- A unit vector as a weighted sum of two others, as pgvector can neither add nor scale a sparsevec.
--- All NULL for a user with nothing to go on.
+-- A user's side of the trained signals. A signal counts its weight plus its gain times the item's warmth.
+CREATE TYPE _model_.blend AS (
+    source text,
+    weights float8[],
+    gains float8[],
+    learned _vector_.sparsevec,
+    learned_dense _vector_.vector,
+    learned_weight float8,
+    step _vector_.sparsevec,
+    step_dense _vector_.vector,
+    step_weight float8,
+    history _vector_.sparsevec,
+    factors _vector_.vector
+);
+
+-- A unit vector as a weighted sum of two others, as pgvector can neither add nor scale a sparsevec; and a blend,
+-- unless the strategy is content. All NULL for a user with nothing to go on.
 CREATE TYPE _model_.profile AS (
     base _vector_.sparsevec,
     base_dense _vector_.vector,
     base_weight float8,
     fresh _vector_.sparsevec,
     fresh_dense _vector_.vector,
-    fresh_weight float8
+    fresh_weight float8,
+    blend _model_.blend
 );
 
 -- What is known about where a profile's best items are.
@@ -23,8 +39,15 @@ CREATE TYPE _model_.leads AS (
     raised int[],  -- the items whose weight has grown since, heaviest first, and by how much
     raised_by float8[],
     per_weight float8,  -- what a similarity adds to a score, for each unit of weight
+    slack float8,  -- the most that the items whose weight has fallen can add to a score
     others int[],  -- items that the ranking could not have held: new ones, and ones that were hidden
-    is_current boolean  -- the stored ranking is the answer
+    is_current boolean,  -- the stored ranking is the answer
+    effort int  -- of a walk
+);
+
+-- What to rank for, and the history that it comes from.
+CREATE TYPE _model_.wish AS (
+    profile _model_.profile, leads _model_.leads, seen _item_key_[], item_ids _item_key_[], weights float8[]
 );
 
 -- A call's arguments, checked and compiled. `condition`, `boost` and `labels` are SQL over the items.
@@ -60,7 +83,28 @@ CREATE TABLE _model_.state (
     linked_slot int NOT NULL,  -- the neighbours take account of the slots up to this one
     effort int NOT NULL,  -- how wide a walk over the neighbours has to be on this catalogue; 0 if none will do
     like_threshold float8,  -- from the ratings' scale; the option overrides it
-    fitted_at timestamptz NOT NULL
+    fitted_at timestamptz NOT NULL,
+    -- These are NULL unless the fit trained the signals.
+    strategy text,
+    blend_effort int,
+    rate float8,
+    seen_weight float8
+);
+
+CREATE TABLE _model_.training (
+    only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
+    options jsonb NOT NULL,
+    content_map bytea NOT NULL  -- NumPy arrays that give a new item its factors and prior
+);
+
+CREATE TABLE _model_.blends (
+    strategy text,
+    min_likes int,
+    source text NOT NULL,
+    new float8[] NOT NULL,
+    known float8[] NOT NULL,
+    power float8[] NOT NULL,
+    PRIMARY KEY (strategy, min_likes)
 );
 
 CREATE TABLE _model_.encoder (
@@ -93,7 +137,7 @@ CREATE TABLE _model_.embeddings (
     PRIMARY KEY (model, digest)
 );
 
--- Stored rankings name items by slot: that is compact, and gives away no key. A fit hands out slots in key order.
+-- Stored rankings name items by slot: that is compact, and gives away no key. A fit gives similar items nearby slots.
 -- An item that changes gets a new slot, so a stored score is never stale: it is true, or its slot is gone.
 CREATE TABLE _model_.vectors (
     slot int,
@@ -103,15 +147,24 @@ CREATE TABLE _model_.vectors (
     tenant text NOT NULL,
     sparse _vector_.sparsevec(1000000000),  -- NULL for an item without any feature
     dense _vector_.vector,
+    -- The item's side of the trained signals. Links are indexed by origin, which outlives a slot.
+    origin int,
+    warmth real,
+    prior real,
+    history_factors _vector_.vector,
+    factors _vector_.vector,
+    links _vector_.sparsevec(1000000000),
     PRIMARY KEY (slot) INCLUDE (item_id)
 ) WITH (toast_tuple_target = 8160);
 CREATE INDEX ON _model_.vectors (tenant);
 
--- Stored scores are millionths.
+-- Stored scores are millionths. The blended row of an item lists those that a like of it raises most.
 CREATE TABLE _model_.neighbours (
-    slot int PRIMARY KEY,
+    slot int,
+    blended boolean,
     slots int[] NOT NULL,
-    scores int[] NOT NULL
+    scores int[] NOT NULL,
+    PRIMARY KEY (slot, blended)
 );
 
 -- Hubs are the items nearest to the tenant's average item. They suit a mixed taste, yet may neighbour none of its likes.
@@ -141,6 +194,8 @@ CREATE TABLE _model_.shortlists (
     summed int NOT NULL,  -- how many items are in the mean
     scale float8 NOT NULL,  -- the sum of their weights' sizes
     fingerprint numeric NOT NULL,
+    strategy text NOT NULL,
+    source text NOT NULL,
     slots int[] STORAGE MAIN NOT NULL,
     scores int[] STORAGE MAIN NOT NULL,
     anchor timestamptz,
@@ -149,6 +204,8 @@ CREATE TABLE _model_.shortlists (
     marks bigint[] STORAGE EXTERNAL NOT NULL,
     sparse _vector_.sparsevec(1000000000),  -- NULL for a user with nothing to go on
     dense _vector_.vector,
+    learned _vector_.sparsevec(1000000000),
+    learned_dense _vector_.vector,
     PRIMARY KEY (user_id, tenant)
 ) WITH (toast_tuple_target = 8160);
 
@@ -159,10 +216,19 @@ CREATE TABLE _model_.popularity (
 );
 CREATE INDEX ON _model_.popularity (tenant, score DESC, item_id);
 
--- Statistics on the elements of these arrays would take seconds to gather, and no plan uses them.
-ALTER TABLE _model_.neighbours ALTER slots SET STATISTICS 0, ALTER scores SET STATISTICS 0;
-ALTER TABLE _model_.likes ALTER marks SET STATISTICS 0, ALTER item_ids SET STATISTICS 0, ALTER weights SET STATISTICS 0;
-ALTER TABLE _model_.shortlists
-ALTER slots SET STATISTICS 0, ALTER scores SET STATISTICS 0, ALTER marks SET STATISTICS 0,
-ALTER item_ids SET STATISTICS 0, ALTER weights SET STATISTICS 0, ALTER sparse SET STATISTICS 0, ALTER dense SET STATISTICS 0;
-ALTER TABLE _model_.vectors ALTER sparse SET STATISTICS 0, ALTER dense SET STATISTICS 0;
+-- Statistics on arrays and vectors would take seconds to gather, and no plan uses them.
+DO $$
+BEGIN
+    EXECUTE (
+        SELECT string_agg(format('ALTER TABLE %s ALTER %I SET STATISTICS 0', a.attrelid::regclass, a.attname), ';')
+        FROM pg_class AS c, pg_attribute AS a, pg_type AS t
+        WHERE c.relnamespace = '_model_'::regnamespace AND c.relkind = 'r' AND a.attrelid = c.oid AND t.oid = a.atttypid
+            AND (t.typcategory = 'A' OR t.typname IN ('vector', 'sparsevec'))
+    );
+END
+$$;
+
+COMMENT ON SCHEMA _api_ IS 'A cbf recommender. Start with recommend(user_id).';
+COMMENT ON SCHEMA _model_ IS 'The model of a cbf recommender. Internal: any release may change it.';
+COMMENT ON TYPE _api_.recommendation IS
+'One row of a ranked list. source is what ranked it: content, learned, collaborative, hybrid or popular.';

@@ -1,0 +1,179 @@
+"""A fitted model in memory, and the rankings that are stored for SQL to start from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pycbf.catalogue import Catalogue, Users
+from pycbf.histories import Histories
+from pycbf.models.options import Blend, Strategy, StrategyOptions
+from pycbf.models.scoring import Scorer
+from pycbf.models.signals import Signals
+from pycbf.progress import Advance
+from pycbf.rankings import Ranker, Rankings
+from pycbf.vectors import Vectors
+
+_HUBS = 20
+_CANCELLED = 1e-4  # the length of a mean below which its likes and dislikes count as cancelling, as in SQL
+
+
+@dataclass(frozen=True)
+class Shortlists:
+    strategy: Strategy
+    sources: list[str]
+    rankings: Rankings
+    means: Vectors  # empty for a user with nothing to go on
+    scales: NDArray[np.float64]  # the weighted sum is the mean times this
+    summed: NDArray[np.int64]  # how many items are in it
+    coefficients: Vectors | None
+
+
+@dataclass(frozen=True)
+class Model:
+    """Wherever a method takes `blended`, it chooses between content and the options' strategy."""
+
+    catalogue: Catalogue
+    vectors: Vectors
+    options: StrategyOptions
+    signals: Signals | None = None
+
+    @property
+    def blends(self) -> bool:
+        return self.signals is not None and self.options.needs_training()
+
+    @property
+    def kinds(self) -> list[bool]:
+        """The values of `blended` that this model has."""
+        return [False, True] if self.blends else [False]
+
+    def ranker(self, blended: bool) -> Ranker:
+        return self._blend_ranker if blended else self._content_ranker
+
+    def neighbours(
+        self,
+        blended: bool,
+        size: int,
+        rows: NDArray[np.intp] | None = None,
+        advance: Advance = lambda done: None,
+    ) -> Rankings:
+        """For each item, or each of `rows`, the items that a like of it raises most."""
+        queries = self.vectors if rows is None else self.vectors[rows]
+        if blended:
+            liked = np.arange(len(self.catalogue)) if rows is None else rows
+            queries = self._scorer(
+                likes_of(list(liked[:, None]), len(self.catalogue)), kind=_OneMoreLike
+            ).factorised()[0]
+        return self.ranker(blended).rank_for_items(queries, size, rows, advance)
+
+    def rank_newcomers(self, blended: bool, likes: list[NDArray[np.intp]], size: int) -> Rankings:
+        """The best items for users who have just these likes, and whom training has not seen."""
+        histories = likes_of(likes, len(self.catalogue))
+        liked = histories.matrix(histories.weights)
+        queries = self._scorer(histories).factorised()[0] if blended else self.vectors.summed(liked).unit()
+        return self.ranker(blended).rank(
+            queries, [self.catalogue.tenants[rows[0]] for rows in likes], size, liked
+        )
+
+    def hubs(self, users: Users) -> dict[str, list[int]]:
+        """The rows of the items that suit each tenant's average item, and under a blend its average user."""
+        tenants = list(self.catalogue.tenant_rows)
+        everything = likes_of(list(self.catalogue.tenant_rows.values()), len(self.catalogue))
+        queries = self.vectors.summed(everything.matrix(everything.weights)).unit()
+        found = [self.ranker(False).rank(queries, tenants, _HUBS)]
+        if self.blends:
+            likers = np.bincount(
+                users.histories.items[users.histories.weights > 0], minlength=len(self.catalogue)
+            )
+            best = [
+                rows[np.argsort(-likers[rows], kind="stable")[:50]]
+                for rows in self.catalogue.tenant_rows.values()
+            ]
+            found.append(
+                self.ranker(True).rank(
+                    self._scorer(likes_of(best, len(likers))).factorised()[0], tenants, _HUBS
+                )
+            )
+        return {
+            tenant: [row for some in found for row in some.rows[n, some.scores[n] > 0].tolist()]
+            for n, tenant in enumerate(tenants)
+        }
+
+    def shortlists(
+        self, users: Users, coefficients: Vectors | None, size: int, advance: Advance
+    ) -> Shortlists:
+        histories = users.histories
+        weights = histories.matrix(histories.weights.astype(np.float64) * self._has_vector[histories.items])
+        scales, summed = abs(weights).sum(axis=1), np.diff(weights.indptr)
+        has_likes = (weights > 0).sum(axis=1) > 0
+        weights.data /= np.repeat(scales, summed)
+        means = self.vectors.summed(weights).storable()
+        means = means.scaled((has_likes & (means.norms() > _CANCELLED)).astype(np.float32))
+        coefficients = None if coefficients is None else coefficients.storable()
+
+        strategy = self.options.strategy if self.blends else "content"
+        rows, scorer = self.options.rows(strategy), self._scorer(histories, coefficients)
+        reached = np.searchsorted([row.min_likes for row in rows], scorer.likes, side="right") - 1
+        sources = np.array([source(strategy, row) for row in rows])[reached].tolist()
+        queries = scorer.factorised()[0] if self.blends else means.unit()
+        tenants = [snapshot.tenant for snapshot in users.snapshots]
+        rankings = self.ranker(self.blends).rank(
+            queries, tenants, size, histories.matrix(histories.hides), advance
+        )
+        return Shortlists(strategy, sources, rankings, means, scales, summed, coefficients)
+
+    @cached_property
+    def _has_vector(self) -> NDArray[np.bool_]:
+        return self.vectors.norms() > 0
+
+    @cached_property
+    def _content_ranker(self) -> Ranker:
+        return Ranker(self.catalogue, self.vectors)
+
+    @cached_property
+    def _blend_ranker(self) -> Ranker:
+        return Ranker(self.catalogue, self._scorer(likes_of([], len(self.catalogue))).factorised()[1])
+
+    def _scorer(
+        self, histories: Histories, coefficients: Vectors | None = None, kind: type[Scorer] = Scorer
+    ) -> Scorer:
+        """Without coefficients, each user has those of one step from nothing."""
+        signals = self.signals
+        if signals is not None:
+            if coefficients is None:
+                coefficients = self.vectors.summed(histories.matrix(histories.weights * signals.rate))
+            signals = replace(signals, coefficients=coefficients)
+        return kind(self.vectors, signals, histories, self.options, np.arange(histories.shape[0]))
+
+
+class _OneMoreLike(Scorer):
+    """Scores what one like adds to a history of some length. Popularity is there without it."""
+
+    @cached_property
+    def likes(self) -> NDArray[np.intp]:
+        return np.full(len(self.users), max(10, self.options.rows()[-1].min_likes))
+
+    def signal(self, name: str) -> tuple[Vectors, Vectors]:
+        users, items = super().signal(name)
+        # One like is a small part of a mean, though the whole of its own.
+        share = {"popular": 0, "content": 1 / np.sqrt(self.likes)}.get(name, 1)
+        return users.scaled(np.ones(len(users)) * share), items
+
+
+def source(strategy: Strategy, row: Blend) -> str:
+    """What the results say ranked them."""
+    if row.weights() == StrategyOptions().rows("content")[0].weights():
+        return "content"
+    return {"learned": "learned", "collaborative": "collaborative", "switching": "collaborative"}.get(
+        strategy, "hybrid"
+    )
+
+
+def likes_of(likes: list[NDArray[np.intp]], items: int) -> Histories:
+    """The histories of users who each like the given rows."""
+    users = np.repeat(np.arange(len(likes), dtype=np.int32), [len(rows) for rows in likes])
+    liked = np.concatenate([np.empty(0, np.int32), *likes]).astype(np.int32)
+    return Histories(
+        (len(likes), items), users, liked, np.ones(len(users), np.float32), np.ones(len(users), np.bool_)
+    )
