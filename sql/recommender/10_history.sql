@@ -41,9 +41,14 @@ BEGIN ATOMIC
     WHERE scale.rating >= (SELECT 0.75 * max(s.rating) + 0.25 * least(0, min(s.rating)) FROM scale AS s);
 END;
 
+-- The moment at which an event has its whole weight: `since`, unless weights from there would leave a float's range.
+CREATE OR REPLACE FUNCTION _model_.anchor(since timestamptz, newest timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN cbf._fade(since, newest, _model_.period('half_life')) BETWEEN 1e-20 AND 1e20 THEN since ELSE newest END;
+
 -- One row for each user and item. Weights fade from `since`, by default the user's newest weighted event, and
 -- not from now: a cosine ignores a common factor, and so a stored profile stays true as time passes.
--- An event without a time counts as the newest.
+-- An event without a time, or dated in the future, counts as the newest.
 CREATE OR REPLACE FUNCTION _model_.history(
     all_users boolean, one_user _user_key_, one_tenant text, scale_threshold float8, since timestamptz
 ) RETURNS TABLE (
@@ -57,7 +62,9 @@ BEGIN ATOMIC
             e.*,
             CASE
                 WHEN _model_.option('half_life') IS NOT NULL
-                    THEN max(e.happened_at) FILTER (WHERE e.strength <> 0) OVER (PARTITION BY e.user_id, e.tenant)
+                    THEN max(e.happened_at) FILTER (
+                        WHERE e.strength <> 0 AND e.happened_at BETWEEN '1000-01-01Z' AND now() + interval '1 day'
+                    ) OVER (PARTITION BY e.user_id, e.tenant)
             END AS newest
         FROM _model_.interactions(all_users, one_user, one_tenant) AS e
     ),
@@ -69,7 +76,7 @@ BEGIN ATOMIC
                 WHEN NOT events.recent THEN 0
                 WHEN events.newest IS NULL THEN events.strength
                 ELSE events.strength * cbf._fade(
-                    coalesce(events.happened_at, events.newest), coalesce(since, events.newest), _model_.period('half_life')
+                    least(events.happened_at, events.newest), _model_.anchor(since, events.newest), _model_.period('half_life')
                 )
             END AS force
         FROM events

@@ -132,8 +132,10 @@ BEGIN
         array_agg(d.item_id) FILTER (WHERE d.was IS NOT NULL AND d.hides IS NOT TRUE) AS freed,
         array_agg(d.item_id) FILTER (WHERE _model_.differs(d.now, coalesce(d.was, 0))) AS changed,
         array_agg(d.now - coalesce(d.was, 0)) FILTER (WHERE _model_.differs(d.now, coalesce(d.was, 0))) AS changes,
-        CASE WHEN _model_.option('half_life') IS NOT NULL AND kept.anchor IS NOT NULL AND max(d.anchor) IS NOT NULL
-            THEN cbf._fade(kept.anchor, max(d.anchor), _model_.period('half_life')) ELSE 1 END AS fade
+        CASE
+            WHEN _model_.option('half_life') IS NULL OR max(d.anchor) IS NULL THEN 1
+            ELSE cbf._fade(_model_.anchor(kept.anchor, max(d.anchor)), max(d.anchor), _model_.period('half_life'))
+        END AS fade
     INTO live
     FROM (
         SELECT item_id, h.hides AND NOT include_seen AS hides, h.weight, coalesce(h.weight, 0) AS now, o.was, h.anchor
