@@ -114,15 +114,16 @@ class Pool:
         return float(gains.sum()), pushed / spreads
 
 
-def fit_blend(pools: list[Pool], start: Mix, k: int) -> tuple[Mix, float]:
-    """The best mix, and its quality: the geometric mean over the pools of their summed smooth NDCG."""
-    pools = [hopeful for pool in pools if len((hopeful := pool.hopeful()).likes)]
+def fit_blend(lists: list[tuple[Pool, float]], start: Mix, k: int) -> tuple[Mix, float]:
+    """The best mix, and its quality: the geometric mean of the pools' smooth NDCG, by their importance."""
+    lists = [(pool.hopeful(), importance) for pool, importance in lists if pool.relevant.any()]
+    pools = [pool for pool, _ in lists]
     if not pools:
         return start, 0.0
     space = _Space.of(pools)
 
     def loss(point: Array) -> tuple[float, Array]:
-        quality, gradient = space.quality(pools, point, k)
+        quality, gradient = space.quality(lists, point, k)
         away = point - space.centre
         return _PULL * float(away @ away) - quality, 2 * _PULL * away - gradient
 
@@ -134,7 +135,7 @@ def fit_blend(pools: list[Pool], start: Mix, k: int) -> tuple[Mix, float]:
         bounds=space.bounds,
         options={"maxiter": 25, "ftol": 1e-5},
     ).x
-    return _scaled(space.mix(best), pools), float(np.exp(space.quality(pools, best, k)[0]))
+    return _scaled(space.mix(best), pools), float(np.exp(space.quality(lists, best, k)[0]))
 
 
 @dataclass(frozen=True)
@@ -175,12 +176,12 @@ class _Space:
         scale = pivots * self.typical_likes**at.power
         return Mix(shares, at.new * scale, at.known * scale, at.power)
 
-    def quality(self, pools: list[Pool], point: Array, k: int) -> tuple[float, Array]:
-        """The mean over the pools of the log of their gain, and its gradient."""
+    def quality(self, lists: list[tuple[Pool, float]], point: Array, k: int) -> tuple[float, Array]:
+        """The weighted sum of the logs of the pools' gains, and its gradient."""
         at, owners = self._split(point), _SIGNAL_OF_PART
         by_signal = np.eye(len(SIGNALS))[owners]
         quality, gradient = 0.0, np.zeros_like(point)
-        for pool in pools:
+        for pool, importance in lists:
             likes = pool.likes / self.typical_likes
             gain, pushed = pool.gain(
                 pool.scores(*replace(at, shares=at.shares / self.units).weights(likes)), k
@@ -190,9 +191,9 @@ class _Space:
             on_shares = ends[:, :, 0] * at.new[owners] + ends[:, :, 1] * at.known[owners]
             on_weights = (ends.sum(axis=0).T * at.shares) @ by_signal
             on_powers = (-np.log(likes) @ on_shares * at.shares) @ by_signal
-            quality += np.log(gain)
-            gradient += np.r_[on_shares.sum(axis=0), on_weights.ravel(), on_powers] / gain
-        return quality / len(pools), gradient / len(pools)
+            quality += importance * np.log(gain)
+            gradient += np.r_[on_shares.sum(axis=0), on_weights.ravel(), on_powers] * importance / gain
+        return quality, gradient
 
     @staticmethod
     def _split(point: Array) -> Mix:

@@ -12,7 +12,7 @@ from pycbf.evaluation.blending import Mix, Pool, fit_blend
 from pycbf.evaluation.metrics import Estimate, PerUser, accuracy
 from pycbf.evaluation.scores import Encode, scorer_for
 from pycbf.evaluation.splits import touched
-from pycbf.evaluation.validation import Fold
+from pycbf.evaluation.validation import IMPORTANCES, Fold
 from pycbf.features.fields import Field, Selection, Terms, Text, Weighting
 from pycbf.histories import Histories
 from pycbf.models.options import STRATEGIES, Strategy, StrategyOptions
@@ -140,7 +140,7 @@ class _Search:
             for fold in self._folds
         ]
         pools = [Pool.join(list(parts)) for parts in zip(*by_fold, strict=True)]
-        mix, quality = fit_blend(pools, Mix.of(setting.options), self._k)
+        mix, quality = fit_blend(list(zip(pools, IMPORTANCES, strict=True)), Mix.of(setting.options), self._k)
         self._slowest = max(self._slowest, monotonic() - start)
         return replace(setting, options=mix.applied(setting.options)), quality
 
@@ -156,7 +156,7 @@ def _steps(fields: Mapping[str, Field], histories: Histories) -> Iterator[list[S
     yield _both_ways("regularization", 3)
     if len(in_use) > 1:
         for name in in_use:
-            yield [_field_weight(name, 2), _field_weight(name, 0.5)]
+            yield [_field_weight(name, 2.5), _field_weight(name, 0.4)]
     yield [_option("factors", lambda old: old * 2, 256), _option("factors", lambda old: old // 2, 256, 16)]
     yield [_field_option(Terms, "min_df", 2)]
     yield _both_ways("link_regularization", 3)
@@ -192,10 +192,12 @@ def _with_option(setting: Setting, name: str, value: object) -> tuple[str, Setti
 
 def _field_weight(name: str, factor: float) -> Step:
     def step(setting: Setting) -> tuple[str, Setting] | None:
-        weight = setting.fields[name].weight * factor
+        weight = float(f"{setting.fields[name].weight * factor:.2g}")
         fields = {**setting.fields, name: setting.fields[name].model_copy(update={"weight": weight})}
         return (
-            (f"weight of {name} = {weight:g}", replace(setting, fields=fields)) if 0.1 < weight < 10 else None
+            (f"weight of {name} = {weight:g}", replace(setting, fields=fields))
+            if 0.05 < weight < 20
+            else None
         )
 
     return step

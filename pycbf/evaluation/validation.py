@@ -17,6 +17,10 @@ from pycbf.models.scoring import Scorer
 from pycbf.models.signals import Trainer
 from pycbf.vectors import Vectors
 
+# Of the lists of known items, of new items, and of both. The last counts least because it flatters new
+# items: those hidden here are as popular as any, while a real one without interactions may have been ignored.
+IMPORTANCES = (0.5, 0.42, 0.08)
+
 _HIDDEN_ITEMS = 0.15
 _HIDDEN_PAIRS = 0.12
 _MAX_USERS = 2500
