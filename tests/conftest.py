@@ -58,9 +58,7 @@ def server_programs():
     import rattler
 
     # The programs have their folder compiled in, so they are installed again from the cache, not copied.
-    records = [
-        rattler.PrefixRecord.from_path(path) for path in programs(POSTGRES_VERSION).glob("conda-meta/*.json")
-    ]
+    records = [rattler.PrefixRecord.from_path(path) for path in programs(POSTGRES_VERSION).glob("conda-meta/*.json")]
     with reachable_folder() as private:
         with readable_by_all():
             asyncio.run(rattler.install(records, private, cache_dir=package_cache(), show_progress=False))

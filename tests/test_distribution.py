@@ -18,9 +18,7 @@ def test_make_install_writes_the_extension_under_destdir(server_programs, tmp_pa
     write_extension(tmp_path / "expected")
     variables = [f"PG_CONFIG={server_programs}/bin/pg_config", f"DESTDIR={tmp_path}/staged root"]
     subprocess.run(["make", "install", *variables], cwd=ROOT, check=True, capture_output=True)
-    assert contents(Path(f"{tmp_path}/staged root{server_programs}/share/extension")) == contents(
-        tmp_path / "expected"
-    )
+    assert contents(Path(f"{tmp_path}/staged root{server_programs}/share/extension")) == contents(tmp_path / "expected")
 
 
 def test_the_dockerfile_copies_all_that_its_build_step_needs(tmp_path):

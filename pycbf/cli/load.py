@@ -67,9 +67,7 @@ def load(
 
     if source == "movielens":
         if table or options:
-            raise typer.BadParameter(
-                "movielens makes the tables movies and ratings, and takes no file options."
-            )
+            raise typer.BadParameter("movielens makes the tables movies and ratings, and takes no file options.")
         with database(dsn, quiet) as db:
             tables = db.load_movielens(folder, mode=mode)
     elif folder or not table:

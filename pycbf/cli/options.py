@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The recommender.")]
 Dsn = Annotated[
     str | None,
-    typer.Option(
-        "--dsn", metavar="DSN", help="The server. Default: PYCBF_DSN, PG* variables, the embedded one."
-    ),
+    typer.Option("--dsn", metavar="DSN", help="The server. Default: PYCBF_DSN, PG* variables, the embedded one."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only results and errors.")]
@@ -29,9 +27,7 @@ def _parse_json(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
-        raise typer.BadParameter(
-            f"not JSON ({error}). Put it in single quotes, its strings in double."
-        ) from None
+        raise typer.BadParameter(f"not JSON ({error}). Put it in single quotes, its strings in double.") from None
 
 
 def comma_list(text: str | None) -> list[str] | None:

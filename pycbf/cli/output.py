@@ -81,9 +81,7 @@ def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> No
         table.add_column(printable(name), justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*(_cell(row[name]) for name in columns))
-    console = Console(
-        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 100_000
-    )
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 100_000)
     with console.capture() as drawn:
         console.print(table)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
@@ -96,9 +94,7 @@ def print_report(report: Any, as_json: bool) -> None:
         return
     for name, value in dataclasses.asdict(report).items():
         if value is not None:
-            print(
-                f"{name.replace('_', ' ')}: {round(value, 4) if isinstance(value, float) else _cell(value)}"
-            )
+            print(f"{name.replace('_', ' ')}: {round(value, 4) if isinstance(value, float) else _cell(value)}")
 
 
 def _cell(value: Any) -> str:

@@ -32,9 +32,7 @@ def install(
       pycbf install --extension --pg-config /usr/lib/postgresql/18/bin/pg_config
     """
     if extension and (sql or dsn):
-        raise typer.BadParameter(
-            "it only copies files, so it takes no --sql or --dsn.", param_hint="--extension"
-        )
+        raise typer.BadParameter("it only copies files, so it takes no --sql or --dsn.", param_hint="--extension")
     if pg_config != "pg_config" and not extension:
         raise typer.BadParameter("it goes with --extension.", param_hint="--pg-config")
 
@@ -52,9 +50,7 @@ def install(
 
 
 def psql(
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[PSQL ARGUMENTS]...", help="For psql.")
-    ] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[PSQL ARGUMENTS]...", help="For psql.")] = None,
     dsn: Dsn = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Do not say which server is used.")] = False,
 ) -> None:

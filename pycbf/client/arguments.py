@@ -58,6 +58,4 @@ ENCODERS = {
 
 def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments to send. None leaves one to its default."""
-    return {
-        name: ENCODERS.get(name, as_text)(value) for name, value in arguments.items() if value is not None
-    }
+    return {name: ENCODERS.get(name, as_text)(value) for name, value in arguments.items() if value is not None}

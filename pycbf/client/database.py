@@ -49,9 +49,7 @@ class LoggedNotes(Progress):
         logging.getLogger("pycbf").warning(message)
 
 
-def connect(
-    target: str | psycopg.Connection[Any] | None = None, *, progress: Progress | None = None
-) -> "Database":
+def connect(target: str | psycopg.Connection[Any] | None = None, *, progress: Progress | None = None) -> "Database":
     """Open a database by its connection string, or work on a psycopg connection of your own.
 
     Without `target`: PYCBF_DSN, then libpq's PG* variables, then the embedded server.
@@ -73,9 +71,7 @@ def connect(
 class Database:
     """Made by `connect`. Like a connection, it serves one thread at a time."""
 
-    def __init__(
-        self, connection: psycopg.Connection[Any], progress: Progress, server: Server | None
-    ) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], progress: Progress, server: Server | None) -> None:
         self.connection = connection
         self.progress = progress
         self._server = server  # None for the caller's connection
@@ -162,9 +158,7 @@ class Database:
         return Recommender(self._session, name)
 
     def _index_interactions(self, name: str) -> list[str]:
-        [missing] = self._session.rows(statement(SQL / "missing_index.sql"), {"name": name}).column(
-            "statement"
-        )
+        [missing] = self._session.rows(statement(SQL / "missing_index.sql"), {"name": name}).column("statement")
         if not missing:
             return []
         self._session.rows(missing)

@@ -53,9 +53,7 @@ def infer_columns(
     time = settle("time_column", interactions, [_is_event_time, _is_time], free)
     user = require("user_column", interactions, _user_clues(), free)
 
-    numbers = [
-        column.name for column in free if column.kind in ("integer", "fraction") and not _is_id(column)
-    ]
+    numbers = [column.name for column in free if column.kind in ("integer", "fraction") and not _is_id(column)]
     if given["rating_column"] is None and rating is None and numbers:
         progress.note(
             "Found no rating column, so every interaction counts as a like. "
@@ -87,9 +85,7 @@ def _key_clues(items: Table, interactions: Table) -> list[Clue]:
     shared = {plain(column.name) for column in logged} - {"id"}
     return [
         lambda column: column.name in referred,
-        lambda column: (
-            plain(column.name) in shared and _names_item(column, items) and items.is_unique(column)
-        ),
+        lambda column: plain(column.name) in shared and _names_item(column, items) and items.is_unique(column),
         lambda column: column.is_primary,
         lambda column: plain(column.name) in shared and items.is_unique(column),
         lambda column: plain(column.name) == "id" and items.is_unique(column),
@@ -115,9 +111,7 @@ def _user_clues() -> list[Clue]:
     return [
         lambda column: _is_user(column) and _is_id(column),
         _is_user,
-        lambda column: re.search(
-            r"\W(users?|customers?|members?|accounts?)\W?$", column.referred_table or ""
-        ),
+        lambda column: re.search(r"\W(users?|customers?|members?|accounts?)\W?$", column.referred_table or ""),
         lambda column: not column.is_primary and plain(column.name) != "id",
     ]
 
@@ -146,9 +140,7 @@ def _flag(role: str) -> str:
 def _names_item(column: Column, items: Table) -> bool:
     table = plain(items.name)
     nouns = "|".join({table, table.removesuffix("s"), table.removesuffix("es"), re.sub("ies$", "y", table)})
-    return bool(
-        ITEM_NAME.fullmatch(plain(column.name)) or re.fullmatch(f"({nouns}){ID}?", plain(column.name))
-    )
+    return bool(ITEM_NAME.fullmatch(plain(column.name)) or re.fullmatch(f"({nouns}){ID}?", plain(column.name)))
 
 
 def _is_id(column: Column) -> bool:

@@ -41,9 +41,7 @@ def user_reasons(recommender: Recommender, user_id: Id, rows: Sequence[Row], col
     return reasons
 
 
-def shared_features(
-    recommender: Recommender, liked: Ids, features: Sequence[str], rows: Sequence[Row]
-) -> list[str]:
+def shared_features(recommender: Recommender, liked: Ids, features: Sequence[str], rows: Sequence[Row]) -> list[str]:
     """For each row, the heaviest features that it shares with the given items and features."""
     asked = {feature.casefold() for feature in features}  # with or without the field's name
     wanted = Counter[str]()
@@ -53,9 +51,7 @@ def shared_features(
     for row in rows:
         weights = {} if row["source"] == "popular" else _weights(recommender, row["item_id"])
         wanted.update(name for name in weights.keys() - wanted.keys() if asked & _spellings(name))
-        shared = sorted(
-            weights.keys() & wanted.keys(), key=lambda name: (-weights[name] * wanted[name], name)
-        )
+        shared = sorted(weights.keys() & wanted.keys(), key=lambda name: (-weights[name] * wanted[name], name))
         reasons.append(_in_words(recommender, shared) or row["source"])
     return reasons
 

@@ -73,9 +73,7 @@ class Session:
         self.progress.note("\n".join(filter(None, parts)))
 
     def _readable(self, error: psycopg.Error) -> CbfError:
-        message = "\n".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(
-            error
-        )
+        message = "\n".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(error)
         if self.connection.closed:
             return UnreachableError(f"the connection ended: {message}", "Check the server and connect again.")
         state = error.sqlstate or ""

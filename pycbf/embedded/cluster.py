@@ -41,9 +41,7 @@ class Cluster:
 
     @property
     def running(self) -> bool:
-        return (
-            self.data.exists() and self.run("pg_ctl", "status", "-D", self.data, check=False).returncode == 0
-        )
+        return self.data.exists() and self.run("pg_ctl", "status", "-D", self.data, check=False).returncode == 0
 
     def bin(self, name: str) -> Path:
         """The path of one of PostgreSQL's programs."""
@@ -55,9 +53,7 @@ class Cluster:
         """Run one of PostgreSQL's programs as the server's user. Options go to `subprocess.run`."""
         done = run_as_server([self.bin(name), *arguments], **options)
         if check and done.returncode:
-            raise CbfError(
-                f"{name} failed: {done.stderr.strip()}", f"The server's files are in {self.folder}."
-            )
+            raise CbfError(f"{name} failed: {done.stderr.strip()}", f"The server's files are in {self.folder}.")
         return done
 
     def start(self) -> None:
@@ -105,9 +101,7 @@ class Cluster:
             **self.settings,
         }
         options = shlex.join(f"--{name}={value}" for name, value in settings.items())
-        if self.run(
-            "pg_ctl", "start", "-D", self.data, "-l", self.log, "-o", options, check=False
-        ).returncode:
+        if self.run("pg_ctl", "start", "-D", self.data, "-l", self.log, "-o", options, check=False).returncode:
             self._release(socket_folder)
             last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-4:])
             raise CbfError(f"the embedded server did not start:\n{last_lines}", f"Its log is {self.log}.")

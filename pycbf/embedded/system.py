@@ -49,9 +49,7 @@ def prepare_home(folder: Path) -> None:
     """Make the folder, and check that it is safe to run programs from and that the server can reach it."""
     if unsafe := set(str(folder)) & set('$`"\\\n'):
         # initdb and pg_ctl pass their own path through a shell.
-        raise CbfError(
-            f"PostgreSQL cannot run from {folder}, which contains {min(unsafe)!r}", CHOOSE_ANOTHER_HOME
-        )
+        raise CbfError(f"PostgreSQL cannot run from {folder}, which contains {min(unsafe)!r}", CHOOSE_ANOTHER_HOME)
     try:
         with readable_by_all():
             folder.mkdir(parents=True, exist_ok=True)

@@ -90,9 +90,7 @@ def test_create_prints_sql_that_makes_the_same_recommender(pycbf, tables, db):
     printed = pycbf(*CREATE)
     assert "CREATE INDEX" in printed.err
     assert "genres" in printed.err
-    definition = (
-        "SELECT items, item_key, user_column, item_column, rating_column, fields FROM cbf.recommenders"
-    )
+    definition = "SELECT items, item_key, user_column, item_column, rating_column, fields FROM cbf.recommenders"
     made = db.execute(definition).fetchall()
     assert made[0][:5] == ("public.movies", "movie_id", "user_id", "movie_id", "rating")
     db.execute("SELECT cbf.drop_recommender('films')")
@@ -182,9 +180,7 @@ def test_every_command_has_an_example(pycbf):
 
 
 def test_help_imports_no_heavy_library():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *PROGRAM[1:], "--help"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], "--help"], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"psycopg", "numpy", "polars", "alembic", "rattler"}

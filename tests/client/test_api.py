@@ -39,9 +39,7 @@ def test_two_frames_lead_to_a_frame_of_recommendations(dsn, frame):
 def test_an_empty_result_keeps_its_columns(shop):
     rows = shop.recommend(7, among=[])
     assert rows == []
-    assert (
-        list(rows.to_pandas().columns) == rows.to_polars().columns == ["rank", "item_id", "score", "source"]
-    )
+    assert list(rows.to_pandas().columns) == rows.to_polars().columns == ["rank", "item_id", "score", "source"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +134,5 @@ def test_the_callers_transaction_is_neither_committed_nor_closed(empty_dsn):
             assert shop.recommend(7, 1).column("item_id") == [2]
         assert connection.execute("SELECT $1::int AS n", [1]).fetchone() == {"n": 1}
         connection.rollback()
-        left = connection.execute(
-            "SELECT to_regnamespace('cbf') AS cbf, to_regclass('items') AS items"
-        ).fetchone()
+        left = connection.execute("SELECT to_regnamespace('cbf') AS cbf, to_regclass('items') AS items").fetchone()
         assert left == {"cbf": None, "items": None}

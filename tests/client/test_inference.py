@@ -100,9 +100,7 @@ def test_a_doubtful_column_is_asked_for_by_its_flag(db, items, log, rows, flag):
 
 def test_given_columns_stand_and_false_means_none(db):
     log = "a int, b int, rating int, ordered date, shipped date"
-    found = infer(
-        db, "id int", log, item_column="b", rating_column=False, user_column="A", time_column="shipped"
-    )
+    found = infer(db, "id int", log, item_column="b", rating_column=False, user_column="A", time_column="shipped")
     assert found == ("id", "a", "b", None, "shipped")
 
 

@@ -21,9 +21,7 @@ def test_commands_share_one_lasting_server_with_the_extension_ready(server_folde
         return subprocess.Popen(command, env=environment, text=True, umask=0o077, **pipes)
 
     try:
-        racers = [
-            begin("psql", "-Atc", "SELECT extname FROM pg_extension WHERE extname = 'cbf'") for _ in "ab"
-        ]
+        racers = [begin("psql", "-Atc", "SELECT extname FROM pg_extension WHERE extname = 'cbf'") for _ in "ab"]
         note = f"Using the embedded server in {server_folder}/server-{version}.\n"
         assert [racer.communicate() for racer in racers] == [("cbf\n", note)] * 2
         tables = "CREATE TABLE items (id int, title text); CREATE TABLE kept AS SELECT 7 user_id, 1 item_id"
