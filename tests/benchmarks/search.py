@@ -41,9 +41,7 @@ def catalogue(name, count, random):
         return Vectors(sparse.sparse, dense.dense).unit()
     if name == "recombined":
         data = datasets.load("recipes")
-        picked = [
-            data.items[field].gather(random.integers(len(data.items), size=count)) for field in data.fields
-        ]
+        picked = [data.items[field].gather(random.integers(len(data.items), size=count)) for field in data.fields]
         return encoded(data, pl.DataFrame(picked))
     data = datasets.load(name)
     return encoded(data, data.items)
@@ -109,9 +107,7 @@ def main():
         report(f"{name} neighbours", search, items, items, eye_array(len(items), format="csr"), 100, random)
         likes = likes_of(name, items, given.users, random)
         report(f"{name} shortlists", search, items.summed(likes).unit(), items, likes, 400, random)
-    print(
-        f"peak memory, with the peer's: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB"
-    )
+    print(f"peak memory, with the peer's: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
 
 
 if __name__ == "__main__":

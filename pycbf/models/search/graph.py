@@ -50,9 +50,7 @@ class Graph:
         landmarks = self._landmarks.scan(unhidden, rows, Matches.none(len(rows), LANDMARKS))
         return np.lexsort(landmarks.rows.T[::-1]).astype(np.int32), landmarks
 
-    def walk(
-        self, queries: Queries, landmarks: Matches, k: int, effort: int, task: Numbers
-    ) -> tuple[Matches, int]:
+    def walk(self, queries: Queries, landmarks: Matches, k: int, effort: int, task: Numbers) -> tuple[Matches, int]:
         """The matches found by following the links of each query's `effort` best, and the items scored."""
         features = self._telling_features(queries, max(FEATURES, effort), task)
         entries = _listed(features, self._by_feature, effort)
@@ -60,9 +58,7 @@ class Graph:
             entries = np.hstack([entries, _listed(landmarks[task], self._by_landmark, effort)])
         return self._follow(queries, entries, k, effort, task)
 
-    def _follow(
-        self, queries: Queries, entries: Numbers, k: int, effort: int, task: Numbers
-    ) -> tuple[Matches, int]:
+    def _follow(self, queries: Queries, entries: Numbers, k: int, effort: int, task: Numbers) -> tuple[Matches, int]:
         walks = [
             self.catalogue.score(
                 queries, block, np.append(seeds, self._near_hidden(queries, block)), k, self._links, effort

@@ -26,9 +26,7 @@ class Index:
     A caller that passes its queries in parts gives their total as `expected_queries`.
     """
 
-    def __init__(
-        self, items: Vectors, allowed: NDArray[np.bool_] | None = None, expected_queries: int = 0
-    ) -> None:
+    def __init__(self, items: Vectors, allowed: NDArray[np.bool_] | None = None, expected_queries: int = 0) -> None:
         self._items = items
         self._allowed = np.ones(len(items), np.bool_) if allowed is None else np.array(allowed, np.bool_)
         self._expected_queries = expected_queries

@@ -103,9 +103,7 @@ def ranked(heaps: Keys, k: int) -> Matches:
 
 def columns_of(matrix: Rows, rows: Numbers) -> Numbers:
     """The columns in which any of the rows has an entry."""
-    return np.unique(
-        np.concatenate([matrix.columns[matrix.starts[row] : matrix.starts[row + 1]] for row in rows])
-    )
+    return np.unique(np.concatenate([matrix.columns[matrix.starts[row] : matrix.starts[row + 1]] for row in rows]))
 
 
 @compiled
@@ -208,9 +206,7 @@ def _holds(matrix: Rows, row: int, column: int) -> bool:
 
 
 @inner
-def _keep_best(
-    scores: Floats, batch: Numbers, block: Numbers, hidden: Rows, heaps: Keys, floors: Floats
-) -> None:
+def _keep_best(scores: Floats, batch: Numbers, block: Numbers, hidden: Rows, heaps: Keys, floors: Floats) -> None:
     for place, item in enumerate(batch):
         passing = 0
         for lane in range(LANES):
@@ -235,9 +231,7 @@ def _enqueue(candidates: Numbers, fresh: Flags, queue: Numbers, size: int) -> in
 
 
 @inner
-def _follow(
-    heap: Keys, leaders: Keys, links: Numbers, followed: Flags, fresh: Flags, queue: Numbers, size: int
-) -> int:
+def _follow(heap: Keys, leaders: Keys, links: Numbers, followed: Flags, fresh: Flags, queue: Numbers, size: int) -> int:
     leaders.fill(0)
     for key in heap[::-1]:  # the larger keys lie towards the end
         if key > leaders[0]:

@@ -41,9 +41,7 @@ class Matches:
     def recall(self, exact: Self, depth: int) -> float:
         """The share of the `exact` matches that are here, in the first `depth` places of both."""
         ours, wanted = self.rows[:, :depth], exact.rows[:, :depth]
-        missed = sum(
-            np.isin(want[want >= 0], got, invert=True).sum() for got, want in zip(ours, wanted, strict=True)
-        )
+        missed = sum(np.isin(want[want >= 0], got, invert=True).sum() for got, want in zip(ours, wanted, strict=True))
         return float(1 - missed / max(1, (wanted >= 0).sum()))
 
 

@@ -84,6 +84,4 @@ class Catalogue:
     def sample(self, queries: Queries, rows: Numbers, k: int) -> Matches:
         """The exact matches of the `rows` alone."""
         places = np.arange(len(rows), dtype=np.int32)
-        return gather(
-            lambda task: self.search(queries, k, rows[task]), places, LANES, Matches.none(len(rows), k)
-        )
+        return gather(lambda task: self.search(queries, k, rows[task]), places, LANES, Matches.none(len(rows), k))
