@@ -148,13 +148,13 @@ BAD_ARGUMENTS = [
     ({"boost": [{"add": 1, "fade": "at", "half_life": "0 days"}]}, "22023", "half_life"),
     ({"boost": [{"add": 1, "fade": "title", "half_life": "1 day"}]}, "42804", "title"),
     ({"boost": [{"add": 1}] * 101}, "22023", "boost"),
+    ({"strategy": "magic"}, "22023", "magic"),
+    ({"strategy": "learned"}, "55000", "not trained"),
     ({"tenant": "a"}, "22023", "no tenants"),
 ]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "sqlstate", "message"), BAD_ARGUMENTS, ids=lambda value: str(value)[:40]
-)
+@pytest.mark.parametrize(("arguments", "sqlstate", "message"), BAD_ARGUMENTS, ids=lambda value: str(value)[:40])
 def test_a_bad_argument_is_refused_with_a_code_and_a_hint(tx, shop, arguments, sqlstate, message):
     for function, subject in [(shop.recommend, 1), (shop.similar_items, 1), (shop.recommend_for, [1])]:
         with refused(tx, sqlstate, message):
@@ -198,9 +198,7 @@ def test_a_fading_boost_halves_with_age_in_any_kind_of_time_column(tx, shop):
     tx.execute("SET LOCAL TimeZone = 'Asia/Tokyo'")
     then = "now() - interval '48 hours'"
     units = [("bigint", f"extract(epoch FROM {then}) * 1e{digits}") for digits in (0, 3, 6, 9)]
-    for n, (kind, value) in enumerate(
-        [("timestamptz", then), ("timestamp", f"({then}) AT TIME ZONE 'UTC'"), *units]
-    ):
+    for n, (kind, value) in enumerate([("timestamptz", then), ("timestamp", f"({then}) AT TIME ZONE 'UTC'"), *units]):
         tx.execute(f"ALTER TABLE items ADD t{n} {kind}; UPDATE items SET t{n} = {value}")
         (row,) = shop.recommend(None, among=[3], boost=[{"add": 0.8, "fade": f"t{n}", "half_life": "1 day"}])
         assert row.score == pytest.approx(0.2, abs=1e-5), value
@@ -230,9 +228,7 @@ def test_quotes_and_sql_in_names_values_and_tags_stay_data(tx):
     holding = {ODD: {"contains": ODD}}
     assert ids(odd.recommend(ODD)) == ["b", "c"]
     assert ids(odd.recommend(ODD, filter=holding, exact=True)) == ["b"]
-    assert ids(odd.recommend(ODD, boost=[{"where": {"not": holding}, "add": 2}], max_per={"select": 1})) == [
-        "c"
-    ]
+    assert ids(odd.recommend(ODD, boost=[{"where": {"not": holding}, "add": 2}], max_per={"select": 1})) == ["c"]
     assert odd.item_features("b") == [(f"{ODD}={ODD}", 1)]
     assert ids(odd.recommend_for(features=[f"{ODD}={ODD}"], k=1)) == ["b"]
     assert column(tx, "SELECT count(*) FROM items") == [3]

@@ -24,8 +24,7 @@ SETUPS = {
         {
             "time_column": "at",
             "fields": MIXED,
-            "options": EVENTS
-            | {"half_life": "30 days", "seen": {"events": ["purchase", "cart"], "for": "50 days"}},
+            "options": EVENTS | {"half_life": "30 days", "seen": {"events": ["purchase", "cart"], "for": "50 days"}},
         },
     ),
     "windows": (
@@ -102,9 +101,7 @@ def check_audience(api, oracle, item, is_fresh):
     expected = {user: scores[item] for user in users if item in (scores := oracle.scores(user, tenant))}
     rows = api.audience(item, 5)
     assert rows == sorted(rows, key=lambda row: (-row.score, row.user_id))
-    assert [row.score for row in rows] == pytest.approx(
-        [expected[row.user_id] for row in rows], abs=TOLERANCE
-    )
+    assert [row.score for row in rows] == pytest.approx([expected[row.user_id] for row in rows], abs=TOLERANCE)
     if is_fresh:
         best = sorted(expected.values(), reverse=True)[:5]
         assert [row.score for row in rows] == pytest.approx(best, abs=TOLERANCE)
@@ -223,13 +220,11 @@ def test_a_large_catalogue_gives_true_scores_full_pages_and_99_percent_of_the_be
         ]
         arguments = {"user_id": user, **tenant, **rules[user // 5 % 4]}
         ranking, before = oracle.recommend(**arguments), calls()
-        if ranking.cosines:
+        if ranking.predicted:
             recalls[user in old].append(ranking.recall(api.recommend(**arguments)))
         after = calls()
         walks += (
-            after["walked"] > before["walked"]
-            and after["nearest"] == before["nearest"]
-            and "filter" not in arguments
+            after["walked"] > before["walked"] and after["nearest"] == before["nearest"] and "filter" not in arguments
         )
 
     assert np.mean(recalls[True]) >= 0.99

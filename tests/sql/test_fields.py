@@ -101,9 +101,7 @@ def test_a_table_with_nothing_to_infer_asks_for_fields(tx, catalogue):
 
 
 def test_taste_item_features_profiles_and_the_features_view_show_the_tf_idf_weights(tx, catalogue):
-    catalogue(
-        "tags text[]", [{"tags": tags} for tags in (["Sci-Fi", "C++"], ["Sci-Fi"], ["R"], ["C#"])], [1, 2]
-    )
+    catalogue("tags text[]", [{"tags": tags} for tags in (["Sci-Fi", "C++"], ["Sci-Fi"], ["R"], ["C#"])], [1, 2])
     shop = create(tx, fields={"tags": "tags"}).fit()
     common, rare = log(5 / 3) + 1, log(5 / 2) + 1
     first = np.array([common, rare]) / sqrt(common**2 + rare**2)
@@ -130,14 +128,11 @@ def test_taste_item_features_profiles_and_the_features_view_show_the_tf_idf_weig
 
 
 def test_the_features_view_shows_what_selection_kept(tx, catalogue):
-    catalogue(
-        "tags text", [{"tags": f"{'good' if n < 10 else f'rest{n % 4}'}|noise{n % 2}"} for n in range(50)], []
-    )
+    catalogue("tags text", [{"tags": f"{'good' if n < 10 else f'rest{n % 4}'}|noise{n % 2}"} for n in range(50)], [])
     insert(tx, "events", [{"user_id": user, "item_id": item} for user in range(8) for item in range(1, 11)])
     create(tx, fields={"tags": {"kind": "tags", "select": {"method": "chi2", "top": 1}}}).fit()
     rows = tx.execute(
-        "SELECT feature, kept, num_nulls(gini, entropy, chi2, deviation) "
-        "FROM shop.features ORDER BY chi2 DESC"
+        "SELECT feature, kept, num_nulls(gini, entropy, chi2, deviation) FROM shop.features ORDER BY chi2 DESC"
     ).fetchall()
     assert rows[0] == ("good", True, 0)
     assert [row[1:] for row in rows[1:]] == [(False, 0)] * 6

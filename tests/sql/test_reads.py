@@ -60,8 +60,7 @@ def test_reads_work_read_only_and_leave_no_setting_lock_or_object_behind(tx, exp
     "settings",
     [
         "SET search_path = ''",
-        "CREATE SCHEMA decoy; CREATE TABLE decoy.items (); CREATE TEMP TABLE events (); "
-        "SET search_path = decoy",
+        "CREATE SCHEMA decoy; CREATE TABLE decoy.items (); CREATE TEMP TABLE events (); SET search_path = decoy",
         "SET TimeZone = 'Asia/Tokyo'; SET IntervalStyle = sql_standard; SET array_nulls = off",
         "SET enable_indexscan = off; SET enable_nestloop = off; SET enable_hashagg = off; SET jit = off",
         "SET debug_parallel_query = on; SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0",

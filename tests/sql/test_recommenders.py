@@ -157,10 +157,7 @@ def test_functions_are_typed_to_the_keys(tx, key, reference, declared):
 
 
 def test_a_tenant_must_be_named_and_keeps_history_candidates_and_popularity_inside(tx):
-    tx.execute(
-        "INSERT INTO items (id, title, store) "
-        "VALUES (4, 'green tea', 'b'), (5, 'cocoa', 'b'), (6, 'tea', NULL)"
-    )
+    tx.execute("INSERT INTO items (id, title, store) VALUES (4, 'green tea', 'b'), (5, 'cocoa', 'b'), (6, 'tea', NULL)")
     tx.execute("INSERT INTO events VALUES (2, 5), (3, 6)")
     shop = create(tx, fields=FIELDS, options={"tenant_column": "store"}).fit()
     assert ids(shop.recommend(1, tenant="a")) == ids(shop.similar_items(1)) == [3, 2]

@@ -21,9 +21,7 @@ def call(db, schema, function, /, *positional, **named):
         sql.SQL("{} => %s").format(sql.Identifier(name)) for name in named
     ]
     values = [Jsonb(v) if name in JSON_ARGUMENTS and v is not None else v for name, v in named.items()]
-    query = sql.SQL("SELECT * FROM {}({})").format(
-        sql.Identifier(schema, function), sql.SQL(", ").join(arguments)
-    )
+    query = sql.SQL("SELECT * FROM {}({})").format(sql.Identifier(schema, function), sql.SQL(", ").join(arguments))
     return db.cursor(row_factory=namedtuple_row).execute(query, [*positional, *values]).fetchall()
 
 

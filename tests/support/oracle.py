@@ -33,9 +33,7 @@ def holds(value, operation, operand):
         return value in many
     if operation in ("contains", "overlaps"):
         return (all if operation == "contains" else any)(one in value for one in many)
-    return ORDERINGS[operation](
-        value, datetime.fromisoformat(operand) if isinstance(value, datetime) else operand
-    )
+    return ORDERINGS[operation](value, datetime.fromisoformat(operand) if isinstance(value, datetime) else operand)
 
 
 def passes(row, conditions):
@@ -54,12 +52,9 @@ def passes(row, conditions):
 def stored_vectors(db, name):
     """The keys of the items that have a vector, and a float64 row for each."""
     rows = db.execute(
-        f"SELECT item_id, sparse::text, dense::real[] FROM cbf_{name}.vectors "
-        "WHERE sparse IS NOT NULL ORDER BY 1"
+        f"SELECT item_id, sparse::text, dense::real[] FROM cbf_{name}.vectors WHERE sparse IS NOT NULL ORDER BY 1"
     ).fetchall()
-    entries = [
-        [entry.split(":") for entry in text[1:].split("}")[0].split(",") if entry] for _, text, _ in rows
-    ]
+    entries = [[entry.split(":") for entry in text[1:].split("}")[0].split(",") if entry] for _, text, _ in rows]
     places, values = np.array([entry for row in entries for entry in row], float).reshape(-1, 2).T
     shape = (len(rows), int(places.max(initial=1)))
     sparse = csr_array((values, places.astype(int) - 1, np.cumsum([0, *map(len, entries)])), shape)
@@ -73,6 +68,8 @@ class Oracle:
 
     Intervals are written in days, and a rating column comes with the option like_threshold.
     """
+
+    tolerance = TOLERANCE
 
     def __init__(self, db, name):
         self.db = db
@@ -90,7 +87,8 @@ class Oracle:
             (tenant, item)
             for (_, tenant), pairs in self.histories.items()
             for item, events in pairs.items()
-            if self._verdict(events) > 0
+            if item in self.items
+            and self._verdict(events) > 0
             and any(self._strength(event) > 0 for event in events)
             and any(self._within(event, self.options.get("popular_window")) for event in events)
         )
@@ -145,11 +143,7 @@ class Oracle:
     def _weight(self, events):
         forces = [
             self._strength(event)
-            * (
-                0.5 ** (self._age(event) / days(self.options["half_life"]))
-                if "half_life" in self.options
-                else 1
-            )
+            * (0.5 ** (self._age(event) / days(self.options["half_life"])) if "half_life" in self.options else 1)
             for event in events
             if self._within(event, self.options.get("history_window"))
         ]
@@ -182,53 +176,54 @@ class Oracle:
         shares = np.array(list(known.values()), float)
         mean = shares @ self.vectors[list(known)] / abs(shares).sum()
         length = np.linalg.norm(mean)
-        return (
-            dict(zip(self.rows, (self.vectors @ mean / length).tolist(), strict=True))
-            if length > 1e-4
-            else {}
-        )
+        return dict(zip(self.rows, (self.vectors @ mean / length).tolist(), strict=True)) if length > 1e-4 else {}
 
     def unhidden(self, hidden, tenant):
         groups = set(map(self.group, hidden)) - {None}
-        return [
-            item for item in self.offered[tenant] if item not in hidden and self.group(item) not in groups
-        ]
+        return [item for item in self.offered[tenant] if item not in hidden and self.group(item) not in groups]
 
     def scores(self, user, tenant=None):
         cosines = self.cosines(self.weights(user, tenant))
-        return {
-            item: cosines[item] for item in self.unhidden(self.seen(user, tenant), tenant) if item in cosines
-        }
+        return {item: cosines[item] for item in self.unhidden(self.seen(user, tenant), tenant) if item in cosines}
 
-    def recommend(self, user_id, include_seen=False, tenant=None, **rules):
+    def predict(self, strategy, weights, owner=None):
+        """The scores that a strategy gives, and their source. `owner` is the user and tenant, if any."""
+        return {} if strategy == "popular" else self.cosines(weights), "content"
+
+    def recommend(self, user_id, include_seen=False, tenant=None, strategy=None, **rules):
         hidden = set() if include_seen else self.seen(user_id, tenant)
-        return Ranking(self, self.cosines(self.weights(user_id, tenant)), hidden, tenant, **rules)
+        weights = self.weights(user_id, tenant)
+        predicted = self.predict(strategy or self.options.get("strategy"), weights, (user_id, tenant))
+        return Ranking(self, *predicted, hidden, tenant, **rules)
 
-    def similar_items(self, item_id, include_seen=False, tenant=None, **rules):
+    def similar_items(self, item_id, include_seen=False, tenant=None, strategy="content", **rules):
         tenant = self.tenant(item_id) if tenant is None else tenant
         known = item_id in self.items and self.tenant(item_id) == tenant
-        return Ranking(self, self.cosines({item_id: 1} if known else {}), {item_id}, tenant, **rules)
+        predicted = self.predict(strategy, {item_id: 1} if known else {})
+        return Ranking(self, *predicted, {item_id}, tenant, **rules)
 
-    def recommend_for(self, liked=(), disliked=(), include_seen=False, tenant=None, **rules):
+    def recommend_for(self, liked=(), disliked=(), include_seen=False, tenant=None, strategy=None, **rules):
         given = {*liked, *disliked}
         weights = {
             item: (item in liked) - self.options.get("dislike_weight", 0.5) * (item in disliked)
             for item in given
             if item in self.items and self.tenant(item) == tenant
         }
-        return Ranking(self, self.cosines(weights), set() if include_seen else given, tenant, **rules)
+        predicted = self.predict(strategy or self.options.get("strategy"), weights)
+        return Ranking(self, *predicted, set() if include_seen else given, tenant, **rules)
 
 
 class Ranking:
     """Every item that a call admits, best first, before diversity."""
 
     def __init__(
-        self, oracle, cosines, hidden, tenant, k=10, filter=None, among=None, exclude=(), boost=(),
-        diversity=0, max_per=None, exact=False,
+        self, oracle, predicted, source, hidden, tenant, k=10, filter=None, among=None, exclude=(),
+        boost=(), diversity=0, max_per=None, exact=False,
     ):  # fmt: skip
-        self.oracle, self.cosines, self.k, self.diversity = oracle, cosines, k, diversity
+        self.oracle, self.predicted, self.k, self.diversity = oracle, predicted, k, diversity
+        self.source, self.tolerance = source, oracle.tolerance
         self.scores = {
-            item: cosines.get(item, oracle.popularity.get(item, 0))
+            item: predicted.get(item, oracle.popularity.get(item, 0))
             + sum(self._lift(oracle.items[item], rule) for rule in boost)
             for item in oracle.unhidden(hidden | set(exclude), tenant)
             if (among is None or item in among) and (not filter or passes(oracle.items[item], filter))
@@ -245,7 +240,7 @@ class Ranking:
         return rule["add"] * 0.5 ** max(0, halvings)
 
     def _place(self, item, score):
-        return item not in self.cosines, -round(score, 6), item
+        return item not in self.predicted, -round(score, 6), item
 
     def _capped(self, items):
         taken, kept = Counter(), []
@@ -258,7 +253,7 @@ class Ranking:
 
     def _diverse(self, returned):
         """Plain MMR in each block of 100. Of picks within rounding, it takes the returned one."""
-        scored = [item for item in self.order if item in self.cosines] or self.order
+        scored = [item for item in self.order if item in self.predicted] or self.order
         picks = []
         for start in range(0, min(len(scored), self.k), 100):
             block = scored[start : start + 100]
@@ -268,13 +263,9 @@ class Ranking:
             taken = []
             while len(taken) < len(block) and len(picks) < len(returned):
                 closeness = (vectors @ vectors[taken].T).max(axis=1) if taken else None
-                gain = (
-                    (1 - self.diversity) * relevance - self.diversity * closeness
-                    if taken
-                    else relevance.copy()
-                )
+                gain = (1 - self.diversity) * relevance - self.diversity * closeness if taken else relevance.copy()
                 gain[taken] = -np.inf
-                best = [block[n] for n in np.flatnonzero(gain >= gain.max() - TOLERANCE)]
+                best = [block[n] for n in np.flatnonzero(gain >= gain.max() - self.tolerance)]
                 picks.append(returned[len(picks)] if returned[len(picks)] in best else best[0])
                 taken.append(block.index(picks[-1]))
         return picks + self.order[len(picks) :]
@@ -286,10 +277,8 @@ class Ranking:
         assert len(set(returned)) == len(returned)
         assert set(returned) <= self.scores.keys()
         assert self._capped(returned) == returned
-        assert [row.score for row in rows] == pytest.approx([self.scores[i] for i in returned], abs=TOLERANCE)
-        assert [row.source for row in rows] == [
-            "content" if i in self.cosines else "popular" for i in returned
-        ]
+        assert [row.score for row in rows] == pytest.approx([self.scores[i] for i in returned], abs=self.tolerance)
+        assert [row.source for row in rows] == [self.source if i in self.predicted else "popular" for i in returned]
         if not self.diversity:
             assert rows == sorted(rows, key=lambda row: self._place(row.item_id, row.score))
 
@@ -300,9 +289,9 @@ class Ranking:
         expected = self._diverse(returned) if self.diversity else self.order
         for rank, (got, wanted) in enumerate(zip(returned, expected, strict=False), 1):
             gap = abs(self.scores[got] - self.scores[wanted])
-            assert got == wanted or 1e-12 < gap < TOLERANCE, f"rank {rank}: {got} for {wanted}, {gap} apart"
+            assert got == wanted or 1e-12 < gap < self.tolerance, f"rank {rank}: {got} for {wanted}, {gap} apart"
 
     def recall(self, rows):
         self.check_rules(rows)
         lowest = min(self.scores[item] for item in self.order[: self.k])
-        return np.mean([row.score >= lowest - TOLERANCE for row in rows])
+        return np.mean([row.score >= lowest - self.tolerance for row in rows])

@@ -71,20 +71,14 @@ class Shop:
             "in_stock": draw.random() < 0.8,
             "added_at": self.ago(100) if draw.random() < 0.95 else None,
             "family": draw.randrange(self.items // 4 + 1) if draw.random() < 0.7 else None,
-            "attrs": {"colour": draw.choice(COLOURS), "size": draw.randrange(10)}
-            if draw.random() < 0.9
-            else {},
+            "attrs": {"colour": draw.choice(COLOURS), "size": draw.randrange(10)} if draw.random() < 0.9 else {},
         }
 
     def event(self, user):
         """Mostly on one of the user's two topics."""
         draw = self.random
         topic = (user + draw.choice([0, 0, 3])) % self.topics
-        item = (
-            topic + self.topics * draw.randrange(TOPIC_SIZE)
-            if draw.random() < 0.9
-            else draw.randrange(self.items)
-        )
+        item = topic + self.topics * draw.randrange(TOPIC_SIZE) if draw.random() < 0.9 else draw.randrange(self.items)
         return {
             "user_id": self.key(user),
             "item_id": self.key(item),
@@ -100,9 +94,7 @@ class Shop:
     def write(self, user):
         """One random insert, update or delete, of the user's interactions or of an item."""
         draw, run = self.random, self.db.execute
-        own = run(
-            "SELECT id, item_id FROM events WHERE user_id = %s ORDER BY id", [self.key(user)]
-        ).fetchall()
+        own = run("SELECT id, item_id FROM events WHERE user_id = %s ORDER BY id", [self.key(user)]).fetchall()
         event, item = draw.choice(own or [(0, self.key(0))])
         near = self.event(user)
         match draw.randrange(10):
@@ -116,9 +108,7 @@ class Shop:
             case 5:
                 run("DELETE FROM events WHERE id = %s", [event])
             case 6:
-                run(
-                    "DELETE FROM items WHERE id = %s", [draw.choice([item, near["item_id"], near["item_id"]])]
-                )
+                run("DELETE FROM items WHERE id = %s", [draw.choice([item, near["item_id"], near["item_id"]])])
             case 7:
                 self.items += 1
                 insert(self.db, "items", [self.item(self.items - 1)])
