@@ -20,7 +20,9 @@ class Bag:
     def of(cls, found: pl.DataFrame, rows: int) -> Self:
         """Count `found`, which has a row, term and label for each occurrence, and perhaps its uses."""
         uses = pl.col("uses").sum() if "uses" in found.columns else pl.len()
-        counts, terms = tally(found["row"], found["term"], rows)
+        columns, terms = coded(found["term"])
+        pairs = (found["row"].cast(pl.Int32).to_numpy(), columns)
+        counts = csr_array((np.ones(len(found), np.float32), pairs), shape=(rows, len(terms)))
         return cls(counts, terms, found.group_by("term", "label").agg(uses=uses.cast(pl.Int64)))
 
     @classmethod
@@ -37,7 +39,7 @@ class Bag:
 
     def over(self, terms: pl.Series) -> csr_array:
         """The counts with a column for each of `terms`, which are sorted and include this bag's."""
-        columns = positions(self.terms, terms)[self.counts.indices]
+        columns = terms.search_sorted(self.terms).cast(pl.Int32).to_numpy()[self.counts.indices]
         shape = (self.counts.shape[0], len(terms))
         return csr_array((self.counts.data, columns, self.counts.indptr), shape=shape)
 
@@ -53,16 +55,15 @@ def best_labels(bags: Sequence[Bag]) -> pl.Series:
     return ranked.unique("term", keep="first", maintain_order=True)["label"]
 
 
-def positions(values: pl.Series, among: pl.Series) -> NDArray[np.int32]:
-    """Where each value stands among distinct strings, or -1."""
-    return values.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-
-
-def tally(rows: pl.Series, values: pl.Series, height: int) -> tuple[csr_array, pl.Series]:
-    """Rows by sorted distinct values, holding how often each pair occurs."""
-    distinct = values.unique().sort()
-    pairs = (rows.cast(pl.Int32).to_numpy(), positions(values, distinct))
-    return csr_array((np.ones(len(values), np.float32), pairs), shape=(height, len(distinct))), distinct
+def coded(values: pl.Series) -> tuple[NDArray[np.int32], pl.Series]:
+    """Where each string stands among the sorted distinct ones, and those. Each is hashed only once."""
+    hashed = values.cast(pl.Categorical(pl.Categories.random()))
+    distinct = hashed.unique()
+    order = distinct.cast(pl.String).arg_sort()
+    codes = distinct.to_physical().gather(order).to_numpy()
+    places = np.zeros(codes.max(initial=0) + 1, np.int32)
+    places[codes] = np.arange(len(codes))
+    return places[hashed.to_physical().to_numpy()], distinct.cast(pl.String).gather(order)
 
 
 def exploded(lists: pl.Series, name: str) -> pl.DataFrame:

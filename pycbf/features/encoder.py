@@ -86,21 +86,15 @@ class Encoder:
         types = {name: SCHEMA[name] for name in features.columns if name in SCHEMA}
         return cls(_in_use(fields), state, features.cast(pl.Schema(types)))
 
-    def transform(
-        self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None
-    ) -> Vectors:
+    def transform(self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None) -> Vectors:
         return self.encode(self.analyse(columns, keys=keys, cache=cache))
 
-    def analyse(
-        self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None
-    ) -> Analysis:
+    def analyse(self, columns: Columns, *, keys: Sequence[Any], cache: EmbeddingCache | None = None) -> Analysis:
         """Read items as the fit did, for `encode` and `unknown_terms`."""
         return analyse(self.fields, columns, keys=keys, learned=self.state["learned"], cache=cache)
 
     def encode(self, analysis: Analysis) -> Vectors:
-        lookups = {
-            name: self._lookup(name, analysis, self.fields[name].weight) for name in self._vocabularies
-        }
+        lookups = {name: self._lookup(name, analysis, self.fields[name].weight) for name in self._vocabularies}
         dense = np.zeros((analysis.items, sum(self.state["widths"].values())), np.float32)
         blocks = []
         for start in range(0, analysis.items or 1, _BLOCK_ITEMS):
@@ -126,9 +120,7 @@ class Encoder:
 
     @cached_property
     def _groups(self) -> list[list[str]]:
-        return shared_bags(
-            {name: field for name, field in self.fields.items() if name not in self.dense_spans}
-        )
+        return shared_bags({name: field for name, field in self.fields.items() if name not in self.dense_spans})
 
     @cached_property
     def _vocabularies(self) -> dict[str, pl.DataFrame]:
@@ -149,7 +141,7 @@ class Encoder:
     def _sparse(self, analysis: Analysis, lookups: Mapping[str, Lookup], rows: slice) -> csr_array:
         shape = (len(range(analysis.items)[rows]), self._width)
         whole = csr_array(shape, dtype=np.float32)
-        for name, (features, weights) in lookups.items():
+        for name, (features, weights) in sorted(lookups.items()):  # a fixed order gives the same rounding
             counts = analysis.bags[name].counts[rows]
             values = weights[counts.indices] * term_frequencies(
                 self.fields[name], counts, self.state["lengths"][name], self.state["powers"][name]
@@ -165,9 +157,7 @@ class Encoder:
             if not (matrix.shape[1] and stop > start):
                 continue
             if matrix.shape[1] != stop - start:
-                raise CbfError(
-                    f'field "{name}" now has {matrix.shape[1]} dimensions, not {stop - start}', "Fit again."
-                )
+                raise CbfError(f'field "{name}" now has {matrix.shape[1]} dimensions, not {stop - start}', "Fit again.")
             part = Vectors(csr_array((len(matrix), 0), dtype=np.float32), matrix)
             dense[:, start:stop] = part.unit().dense * (self.state["dense_length"] * self.fields[name].weight)
 
@@ -203,7 +193,10 @@ class Encoder:
                 f"the dense fields have {sum(widths.values()):,} dimensions; the limit is {MAX_NONZEROS:,}",
                 f"Leave out or shorten one of {', '.join(widths)}.",
             )
-        sizes = widths | {name: rows["feature"].count() for name, rows in self._vocabularies.items()}
+        sizes = widths | {
+            name: rows["feature"].count() * self.state["lengths"][name]  # a shared bag hides an empty field
+            for name, rows in self._vocabularies.items()
+        }
         empty = [f'field "{name}"' for name in self.fields if not sizes[name]]
         hint = "Check that it has values, and that its options do not drop them all."
         if len(empty) == len(self.fields):
@@ -219,9 +212,7 @@ def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:
     return in_use
 
 
-def _outcomes(
-    fields: Mapping[str, Field], histories: Histories | None, progress: Progress
-) -> Outcomes | None:
+def _outcomes(fields: Mapping[str, Field], histories: Histories | None, progress: Progress) -> Outcomes | None:
     if histories:
         return Outcomes.of_items(histories)
     for name, field in fields.items():

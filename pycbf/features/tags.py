@@ -66,6 +66,4 @@ def _tags(value: Any) -> list[str]:
 
 
 def _shortened(terms: pl.Series) -> pl.Series:
-    return pl.Series(
-        [term[: MAX_TAG - 32] + hashlib.sha256(term.encode()).hexdigest()[:32] for term in terms]
-    )
+    return pl.Series([term[: MAX_TAG - 32] + hashlib.sha256(term.encode()).hexdigest()[:32] for term in terms])

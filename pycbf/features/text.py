@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
-from pycbf.features.bags import Bag, exploded, tally
+from pycbf.features.bags import Bag, coded, exploded
 from pycbf.features.fields import Text
 from pycbf.features.languages import common_words, segmenter, stemmer
 from pycbf.features.markup import changed_where, text_chunks, without_markup
@@ -24,9 +26,7 @@ _RUN = rf"[\p{{P}}\p{{S}}]?{_UNSPACED}[{_UNSPACED}\p{{P}}\p{{S}}]*"  # its brack
 _WORD = rf"(?:[0-9]+[.,][0-9]|{_START})(?:-?{_LETTER})*(?:\+\+|#)?"
 _SKLEARN_WORD = r"[\p{L}\p{N}_]{2,}"
 _PAUSE = r"[.,;:!?()\[\]|\n。、]"
-_IGNORED = (
-    r"https?://[!-~]+|[\u00ad\u200c\u200d\u0307]"  # links, joiners, the dot that İ leaves in lower case
-)
+_IGNORED = r"https?://[!-~]+|[\u00ad\u200c\u200d\u0307]"  # links, joiners, the dot that İ leaves in lower case
 
 
 class Tokenizer:
@@ -62,10 +62,12 @@ class Tokenizer:
         if self._phrases or self._field.ngrams > 1:
             return Bag.of(self._terms_in_order(texts), len(texts))
         # Where order does not matter, the costly steps run once for each distinct piece between spaces.
-        found = exploded(texts.str.split(" "), "piece")
-        occurrences, pieces = tally(found["row"], found["piece"], len(texts))
+        split = texts.str.split(" ")
+        columns, pieces = coded(exploded(split, "piece")["piece"])
+        starts = np.concatenate([[0], split.list.len().cum_sum()]).astype(np.int32)
+        occurrences = csr_array((np.ones(len(columns), np.float32), columns, starts), (len(texts), len(pieces)))
         terms = self._single_terms(self._words(pieces))
-        uses = pl.Series("uses", occurrences.sum(axis=0)).cast(pl.Int64).gather(terms["row"])
+        uses = pl.Series("uses", np.bincount(columns), pl.Int64).gather(terms["row"])
         bag = Bag.of(terms.with_columns(uses), len(pieces))
         return replace(bag, counts=(occurrences @ bag.counts).sorted_indices())
 

@@ -59,10 +59,7 @@ def candidates(field: Field, bags: Sequence[Bag], power: float, outcomes: Outcom
     if outcomes:
         evidence = outcomes.of_features(has)
         scoring = options.select or options.weighting
-        scores = {
-            name: evidence.scores(name, scoring.smoothing if scoring else SMOOTHING)
-            for name in get_args(Method)
-        }
+        scores = {name: evidence.scores(name, scoring.smoothing if scoring else SMOOTHING) for name in get_args(Method)}
         if options.select:
             kept = evidence.chosen(options.select, kept)
         if options.weighting:
@@ -80,9 +77,7 @@ def numbered(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     return features.with_columns(feature=pl.when(kept).then(kept.cum_sum().cast(pl.Int32) - 1))
 
 
-def term_frequencies(
-    field: Field, counts: csr_array, mean_length: float, power: float
-) -> NDArray[np.float32]:
+def term_frequencies(field: Field, counts: csr_array, mean_length: float, power: float) -> NDArray[np.float32]:
     """What each stored count is worth."""
     found: NDArray[np.float32] = counts.data
     if not isinstance(field, Text):

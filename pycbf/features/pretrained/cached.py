@@ -80,9 +80,7 @@ def _batches(contents: Iterator[bytes]) -> Iterator[dict[int, bytes]]:
     yield batch
 
 
-def _vectors(
-    model: Model, batch: dict[int, bytes], column: Column, cache: EmbeddingCache | None
-) -> dict[int, Matrix]:
+def _vectors(model: Model, batch: dict[int, bytes], column: Column, cache: EmbeddingCache | None) -> dict[int, Matrix]:
     digests = {row: hashlib.sha256(content).digest() for row, content in batch.items() if content}
     known = dict(cache.get(model.identity, list(set(digests.values())))) if cache is not None else {}
     missing = {digest: row for row, digest in digests.items() if digest not in known}

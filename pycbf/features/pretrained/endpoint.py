@@ -36,9 +36,7 @@ class Endpoint:
         texts = [content.decode() for content in contents]
         with self._session() as session:
             starts = range(0, len(texts), BATCH)
-            return np.vstack(
-                [self._vectors(session, texts[start : start + BATCH], start) for start in starts]
-            )
+            return np.vstack([self._vectors(session, texts[start : start + BATCH], start) for start in starts])
 
     def _session(self) -> Any:
         """Waits as long as Retry-After says, or else twice as long each time."""
@@ -80,6 +78,4 @@ class Endpoint:
             url = f"{self._url}/embeddings"
             return session.post(url, json=body, timeout=TIMEOUT_SECONDS, allow_redirects=False)
         except (OSError, ValueError) as error:  # its text may hold the address or the key
-            raise CbfError(
-                f"the embedding endpoint cannot be reached: {type(error).__name__}", _HINT
-            ) from None
+            raise CbfError(f"the embedding endpoint cannot be reached: {type(error).__name__}", _HINT) from None

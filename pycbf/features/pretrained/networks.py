@@ -124,9 +124,7 @@ def _pixels(position: int, content: bytes, settings: dict[str, Any]) -> NDArray[
     size = settings.get("crop_size") or settings.get("size") or 224
     side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     try:
-        picture = pillow.open(
-            io.BytesIO(content), formats=["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
-        )
+        picture = pillow.open(io.BytesIO(content), formats=["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"])
         if picture.width * picture.height > MAX_PIXELS:
             raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
         picture.draft("RGB", (2 * side, 2 * side))  # a large JPEG decodes at a fraction of its size
