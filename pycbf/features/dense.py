@@ -47,8 +47,8 @@ def _stacked(column: Column, width: int) -> tuple[Matrix, NDArray[np.bool_]]:
             matrix[row], known[row] = vector, True
         elif len(vector):
             raise column.fault(row, f"has {len(vector)} dimensions, not {width}", _HINT)
-    for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1)):
-        raise column.fault(int(row), "holds NaN, NULL or an infinite value", _HINT)
+    for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
+        raise column.fault(row, "holds NaN, NULL or an infinite value", _HINT)
     return matrix, known
 
 

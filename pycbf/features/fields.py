@@ -28,111 +28,111 @@ class Options(BaseModel):
 class Scoring(Options):
     method: Method = Option(description="How a feature is scored against the interactions.")
     smoothing: float = Option(
-        SMOOTHING, ge=0, description="Average interactions added to each feature's own, so few prove little."
+        default=SMOOTHING, ge=0, description="Average interactions added to each feature's own, so few prove little."
     )
 
 
 class Selection(Scoring):
-    top: int = Option(500, ge=1, description="How many features to keep.")
-    min_support: int = Option(3, ge=1, description="The fewest items that a feature is judged on.")
+    top: int = Option(default=500, ge=1, description="How many features to keep.")
+    min_support: int = Option(default=3, ge=1, description="The fewest items that a feature is judged on.")
 
 
 class Weighting(Scoring):
-    a: float = Option(1.5, gt=0, description="Weights are multiplied by a - impurity; larger is gentler.")
+    a: float = Option(default=1.5, gt=0, description="Weights are multiplied by a - impurity; larger is gentler.")
 
 
 class Bm25(Options):
-    k1: float = Option(1.2, gt=0, description="How slowly repeats of a word stop counting.")
-    b: float = Option(0.75, ge=0, le=1, description="How much a long text is marked down.")
+    k1: float = Option(default=1.2, gt=0, description="How slowly repeats of a word stop counting.")
+    b: float = Option(default=0.75, ge=0, le=1, description="How much a long text is marked down.")
 
 
 class Field(Options):
     """What every kind has."""
 
     kind: str
-    weight: float = Option(1, ge=0, le=1000, description="How much the field counts; 0 leaves it out.")
+    weight: float = Option(default=1, ge=0, le=1000, description="How much the field counts; 0 leaves it out.")
 
 
 class Terms(Field):
     """A field whose features are terms that an item has or lacks."""
 
-    idf: Idf = Option("smooth", description="How much more a rare feature counts.")
-    min_df: int = Option(1, ge=1, description="Drop features that fewer items have.")
-    max_df: float = Option(1, gt=0, le=1, description="Drop features that a larger share of the items have.")
-    select: Selection | None = Option(None, description="Keep the features that best predict interactions.")
-    weighting: Weighting | None = Option(None, description="Weigh features by how well they predict them.")
+    idf: Idf = Option(default="smooth", description="How much more a rare feature counts.")
+    min_df: int = Option(default=1, ge=1, description="Drop features that fewer items have.")
+    max_df: float = Option(default=1, gt=0, le=1, description="Drop features that a larger share of the items have.")
+    select: Selection | None = Option(default=None, description="Keep the features that best predict interactions.")
+    weighting: Weighting | None = Option(default=None, description="Weigh features by how well they predict them.")
 
 
 class Text(Terms):
     """Prose or HTML."""
 
-    kind: Literal["text"] = Option("text", description="The kind of field.")
-    preset: Literal["sklearn"] | None = Option(None, description="Start from TfidfVectorizer()'s settings.")
-    language: Language = Option("any", description="Chooses the stemmer, stop words and segmenter.")
+    kind: Literal["text"] = Option(default="text", description="The kind of field.")
+    preset: Literal["sklearn"] | None = Option(default=None, description="Start from TfidfVectorizer()'s settings.")
+    language: Language = Option(default="any", description="Chooses the stemmer, stop words and segmenter.")
     stop_words: bool | tuple[str, ...] = Option(
-        True, description="Whether to drop the language's commonest words, or more words to drop with them."
+        default=True, description="Whether to drop the language's commonest words, or more words to drop with them."
     )
-    stem: bool = Option(True, description="Count the forms of a word as one.")
-    segment: bool = Option(False, description="Cut Japanese, Chinese or Korean into dictionary words.")
+    stem: bool = Option(default=True, description="Count the forms of a word as one.")
+    segment: bool = Option(default=False, description="Cut Japanese, Chinese or Korean into dictionary words.")
     phrases: bool | tuple[str, ...] = Option(
-        False, description="Phrases that count as one word, or true to mine them from the items."
+        default=False, description="Phrases that count as one word, or true to mine them from the items."
     )
-    ngrams: int = Option(1, ge=1, le=4, description="Also count runs of up to this many words.")
-    tf: Literal["raw", "relative", "sqrt", "log"] = Option("log", description="How repeats of a word count.")
-    bm25: bool | Bm25 = Option(False, description="Count repeats as BM25 does, in place of tf.")
+    ngrams: int = Option(default=1, ge=1, le=4, description="Also count runs of up to this many words.")
+    tf: Literal["raw", "relative", "sqrt", "log"] = Option(default="log", description="How repeats of a word count.")
+    bm25: bool | Bm25 = Option(default=False, description="Count repeats as BM25 does, in place of tf.")
     power: float | None = Option(
-        None, gt=0, le=4, description="Exponent of tf x idf: 1, or 0.5 where most terms are character pairs."
+        default=None, gt=0, le=4, description="Exponent of tf x idf: 1, or 0.5 where most terms are character pairs."
     )
 
 
 class Tags(Terms):
     """An array, a JSON array or delimited text; each tag is one feature."""
 
-    kind: Literal["tags"] = Option("tags", description="The kind of field.")
-    separator: str = Option("|", min_length=1, description="What stands between the tags in text.")
+    kind: Literal["tags"] = Option(default="tags", description="The kind of field.")
+    separator: str = Option(default="|", min_length=1, description="What stands between the tags in text.")
 
 
 class Category(Terms):
     """One value, which is one feature."""
 
-    kind: Literal["category"] = Option("category", description="The kind of field.")
+    kind: Literal["category"] = Option(default="category", description="The kind of field.")
 
 
 class Number(Field):
     """A number, date, time stamp or interval, spread over overlapping bins."""
 
-    kind: Literal["number"] = Option("number", description="The kind of field.")
-    bins: int = Option(12, ge=2, le=1000, description="More bins make fewer values count as near.")
+    kind: Literal["number"] = Option(default="number", description="The kind of field.")
+    bins: int = Option(default=12, ge=2, le=1000, description="More bins make fewer values count as near.")
     scale: Literal["auto", "linear", "log", "quantile"] = Option(
-        "auto", description="How bins are spaced; auto is log for long-tailed numbers, else linear."
+        default="auto", description="How bins are spaced; auto is log for long-tailed numbers, else linear."
     )
 
 
 class Vector(Field):
     """An existing pgvector or real[] column."""
 
-    kind: Literal["vector"] = Option("vector", description="The kind of field.")
+    kind: Literal["vector"] = Option(default="vector", description="The kind of field.")
     standardize: bool = Option(
-        False, description="Give each dimension mean 0 and deviation 1, for measures in different units."
+        default=False, description="Give each dimension mean 0 and deviation 1, for measures in different units."
     )
 
 
 class Embedding(Field):
     """Text, encoded by a pretrained model."""
 
-    kind: Literal["embedding"] = Option("embedding", description="The kind of field.")
+    kind: Literal["embedding"] = Option(default="embedding", description="The kind of field.")
     model: str = Option(
-        "Xenova/all-MiniLM-L6-v2",
+        default="Xenova/all-MiniLM-L6-v2",
         description="A Hugging Face name, a model folder, a word-vector file, or api:NAME for an endpoint.",
     )
-    prefix: str = Option("", description="Put before each text, for models that ask for it.")
+    prefix: str = Option(default="", description="Put before each text, for models that ask for it.")
 
 
 class Image(Field):
     """A path or the bytes of a picture, encoded by a pretrained model."""
 
-    kind: Literal["image"] = Option("image", description="The kind of field.")
-    model: str = Option("facebook/dinov2-small", description="A Hugging Face name or a model folder.")
+    kind: Literal["image"] = Option(default="image", description="The kind of field.")
+    model: str = Option(default="facebook/dinov2-small", description="A Hugging Face name or a model folder.")
 
 
 KINDS: dict[str, type[Field]] = {
