@@ -19,6 +19,7 @@ class Histories:
     hides: NDArray[np.bool_]  # whether the pair keeps the item out of the user's results
     ratings: NDArray[np.float32] | None = None  # None without a rating column; NaN for an unrated pair
     times: NDArray[np.float64] | None = None  # Unix time of the pair's newest row; None without a time column
+    half_life: float | None = None  # in seconds, if `where` is to fade weights from each user's newest pair left
 
     def __len__(self) -> int:
         return len(self.users)
@@ -26,7 +27,18 @@ class Histories:
     def where(self, keep: NDArray[np.bool_]) -> Self:
         """The chosen pairs, with the same row numbers."""
         columns = {name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, **columns)
+        chosen = replace(self, **columns)
+        if self.half_life is None:
+            return chosen
+        # Otherwise the weights would tell how much later the pairs that are gone came.
+        gap = np.nan_to_num(self._newest() - chosen._newest())[chosen.users] / self.half_life
+        return replace(chosen, weights=(chosen.weights * 2 ** np.minimum(gap, 100)).astype(np.float32))
+
+    def _newest(self) -> NDArray[np.float64]:
+        newest = np.full(self.shape[0], np.nan)
+        if self.times is not None:
+            np.fmax.at(newest, self.users, self.times)
+        return newest
 
     def matrix(self, values: NDArray[Any]) -> csr_array:
         """Users by items, holding the non-zero ones of the pairs' `values`."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import typer
 
-from pycbf.cli import demo, load, recommend, recommenders, server
+from pycbf.cli import demo, export, load, quality, recommend, recommenders, server
 from pycbf.errors import CbfError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -20,6 +20,9 @@ COMMANDS: list[Callable[..., None]] = [
     recommenders.fit,
     recommenders.refresh,
     recommend.recommend,
+    export.export,
+    quality.evaluate,
+    quality.tune,
     server.psql,
     server.stop,
 ]
@@ -46,9 +49,7 @@ def show_version(wanted: bool) -> None:
 
 @app.callback()
 def pycbf(
-    version: bool = typer.Option(
-        False, "--version", callback=show_version, help="Show the version and exit."
-    ),
+    version: bool = typer.Option(False, "--version", callback=show_version, help="Show the version and exit."),
 ) -> None:
     """A recommender that lives in PostgreSQL.
 

@@ -4,37 +4,34 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pycbf.cli.options import Dsn, Json, Name, Quiet, comma_list, database, json_option
+from pycbf.cli import rules
+from pycbf.cli.options import Dsn, Json, Name, Quiet, comma_list, database
 from pycbf.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from pycbf.client.rows import Rows
 
 
-def list_option(metavar: str, help_text: str) -> Any:
-    return typer.Option(metavar=f"{metavar},...", help=help_text)
-
-
 def recommend(
     name: Name,
     user: Annotated[str | None, typer.Argument(metavar="[USER]", help="The user's id.")] = None,
     similar_to: Annotated[str | None, typer.Option(metavar="ITEM", help="Items like this one.")] = None,
-    liked: Annotated[str | None, list_option("ITEM", "For a visitor who likes these items.")] = None,
-    disliked: Annotated[str | None, list_option("ITEM", "For a visitor who dislikes these items.")] = None,
-    features: Annotated[str | None, list_option("FEATURE", "For a visitor with these interests.")] = None,
-    k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 10,
-    columns: Annotated[str | None, list_option("COLUMN", "Columns to show. Default: the title.")] = None,
-    filter: Annotated[Any, json_option("Conditions on the items' columns.")] = None,
-    among: Annotated[str | None, list_option("ITEM", "Rank only these items.")] = None,
-    exclude: Annotated[str | None, list_option("ITEM", "Leave these items out.")] = None,
-    boost: Annotated[Any, json_option("Additions to some items' scores.")] = None,
-    diversity: Annotated[float | None, typer.Option(metavar="0..1", help="Trade score for variety.")] = None,
-    max_per: Annotated[Any, json_option("The most items for each value of a column.")] = None,
-    skip: Annotated[int | None, typer.Option(metavar="N", help="Start after this many items.")] = None,
-    include_seen: Annotated[bool, typer.Option("--include-seen", help="Allow seen items.")] = False,
-    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Use another strategy.")] = None,
-    exact: Annotated[bool, typer.Option("--exact", help="Score the whole catalogue.")] = False,
-    tenant: Annotated[str | None, typer.Option(metavar="ID", help="The tenant, where there are any.")] = None,
+    liked: Annotated[str | None, rules.list_option("ITEM", "For a visitor who likes these items.")] = None,
+    disliked: Annotated[str | None, rules.list_option("ITEM", "For a visitor who dislikes these items.")] = None,
+    features: Annotated[str | None, rules.list_option("FEATURE", "For a visitor with these interests.")] = None,
+    k: rules.K = 10,
+    columns: Annotated[str | None, rules.list_option("COLUMN", "Columns to show. Default: the title.")] = None,
+    filter: rules.Filter = None,
+    among: rules.Among = None,
+    exclude: rules.Exclude = None,
+    boost: rules.Boost = None,
+    diversity: rules.Diversity = None,
+    max_per: rules.MaxPer = None,
+    skip: rules.Skip = None,
+    include_seen: rules.IncludeSeen = False,
+    strategy: rules.Strategy = None,
+    exact: rules.Exact = False,
+    tenant: rules.Tenant = None,
     dsn: Dsn = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -48,6 +45,7 @@ def recommend(
       pycbf recommend films --similar-to 1
       pycbf recommend films --liked 1,50 --features genres=Comedy
     """
+    arguments = rules.given(locals())
     is_visitor = any(part is not None for part in (liked, disliked, features))
     if (user is not None) + (similar_to is not None) + is_visitor != 1:
         raise typer.BadParameter("give one of USER, --similar-to, or --liked, --disliked and --features.")
@@ -58,21 +56,7 @@ def recommend(
         recommender = db.recommender(name)
         title = reasons.title_column(recommender)
         shown = [recommender.items_table().column(column).name for column in comma_list(columns) or []]
-        arguments: dict[str, Any] = {
-            "k": k,
-            "columns": shown or ([title] if title else []),
-            "filter": filter,
-            "among": comma_list(among),
-            "exclude": comma_list(exclude),
-            "boost": boost,
-            "diversity": diversity,
-            "max_per": max_per,
-            "skip": skip,
-            "include_seen": include_seen or None,
-            "strategy": strategy,
-            "exact": exact or None,
-            "tenant": tenant,
-        }
+        arguments |= {"k": k, "columns": shown or ([title] if title else [])}
         if user is not None:
             rows = recommender.recommend(user, **arguments)
             why = reasons.user_reasons(recommender, user, rows, title)

@@ -21,9 +21,7 @@ def create(
     item_column: Annotated[str | None, column_option("The item of an interaction.")] = None,
     rating_column: Annotated[str | None, column_option("The rating of an interaction.")] = None,
     time_column: Annotated[str | None, column_option("The time of an interaction.")] = None,
-    no_rating: Annotated[
-        bool, typer.Option("--no-rating", help="Count every interaction as a like.")
-    ] = False,
+    no_rating: Annotated[bool, typer.Option("--no-rating", help="Count every interaction as a like.")] = False,
     no_time: Annotated[bool, typer.Option("--no-time", help="Use no time column.")] = False,
     fields: Annotated[Any, json_option("The columns that describe an item, and their kinds.")] = None,
     options: Annotated[Any, json_option("The recommender's options.")] = None,
@@ -76,7 +74,11 @@ def fit(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False
       pycbf fit films
     """
     with database(dsn, quiet) as db:
-        print_report(db.recommender(name).fit(), as_json)
+        recommender = db.recommender(name)
+        report = recommender.fit()
+        print_report(report, as_json)
+        if report.interactions and "strategy" not in recommender.definition.options:
+            db.progress.note(f"To learn from the interactions as well as the content: pycbf tune {name} --apply")
 
 
 def refresh(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False) -> None:

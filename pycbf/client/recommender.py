@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from psycopg.sql import SQL, Identifier, Literal, Placeholder
@@ -14,8 +15,12 @@ from pycbf.store import registry
 from pycbf.store.statements import statement
 
 if TYPE_CHECKING:
+    from pycbf.evaluation import Evaluation
+    from pycbf.jobs.evaluate import Tuned
+    from pycbf.jobs.export import ExportReport
     from pycbf.jobs.fit import FitReport
     from pycbf.jobs.refresh import RefreshReport
+    from pycbf.models.options import Strategy
 
 
 class Recommender:
@@ -45,9 +50,70 @@ class Recommender:
         with self._session.job() as connection:
             return refresh(connection, self.name, progress=self._session.progress)
 
-    def alter(
-        self, *, fields: Mapping[str, Any] | None = None, options: Mapping[str, Any] | None = None
-    ) -> None:
+    def evaluate(
+        self,
+        *,
+        strategies: "Sequence[Strategy]" = (),
+        k: int = 10,
+        by_time: bool | None = None,
+        seed: int = 0,
+        report: str | Path | None = None,
+    ) -> "Evaluation":
+        """Measure strategies, by default the recommender's own, on held-out likes. `report` is a web page to write."""
+        from pycbf.client.report import write_report
+        from pycbf.jobs.evaluate import evaluate
+
+        with self._session.job() as connection:
+            done = evaluate(
+                connection,
+                self.name,
+                strategies=strategies,
+                k=k,
+                by_time=by_time,
+                seed=seed,
+                progress=self._session.progress,
+            )
+        if report is not None:
+            write_report(self, done, Path(report))
+        return done.evaluation
+
+    def tune(self, *, apply: bool = False, budget: float | None = None, seed: int = 0) -> "Tuned":
+        """Search for the best fields and options for `budget` seconds. With `apply`, store them and fit."""
+        from pycbf.jobs.evaluate import tune
+
+        with self._session.job() as connection:
+            tuned = tune(connection, self.name, apply=apply, budget=budget, seed=seed, progress=self._session.progress)
+        self.definition = self._look_up()
+        return tuned
+
+    def export(
+        self,
+        *,
+        into: str | None = None,
+        to: str | Path | None = None,
+        users: str | None = None,
+        k: int = 10,
+        columns: Sequence[str] = (),
+        replace: bool = False,
+        **rules: Unpack[Rules],
+    ) -> "ExportReport":
+        """`recommend` for every user with a history, or for those of the query `users`, into a table or a file."""
+        from pycbf.jobs.export import export
+
+        with self._session.job() as connection:
+            return export(
+                connection,
+                self.name,
+                into=into,
+                to=None if to is None else Path(to),
+                users=users,
+                columns=columns,
+                replace=replace,
+                arguments=encode({"k": k, **rules}),
+                progress=self._session.progress,
+            )
+
+    def alter(self, *, fields: Mapping[str, Any] | None = None, options: Mapping[str, Any] | None = None) -> None:
         """Change fields or options, as `cbf.alter_recommender` does."""
         self._manage("alter_recommender", fields=fields, options=options)
         self.definition = self._look_up()
@@ -62,9 +128,7 @@ class Recommender:
         """The user's best unseen items: rank, item_id, score, source, and any `columns` of the items."""
         return self._with_columns(self._call("recommend", user_id, k=k, **rules), columns)
 
-    def similar_items(
-        self, item_id: Id, k: int = 10, *, columns: Sequence[str] = (), **rules: Unpack[Rules]
-    ) -> Rows:
+    def similar_items(self, item_id: Id, k: int = 10, *, columns: Sequence[str] = (), **rules: Unpack[Rules]) -> Rows:
         """The items most like this one, in the form of `recommend`."""
         return self._with_columns(self._call("similar_items", item_id, k=k, **rules), columns)
 
@@ -86,9 +150,9 @@ class Recommender:
         """Who would like this item and has not seen it: rank, user_id, score."""
         return self._call("audience", item_id, k=k)
 
-    def explain(self, user_id: Id, item_id: Id) -> Rows:
+    def explain(self, user_id: Id, item_id: Id, *, strategy: str | None = None) -> Rows:
         """What makes up the item's score for this user: kind, reason, contribution."""
-        return self._call("explain", user_id, item_id)
+        return self._call("explain", user_id, item_id, strategy=strategy)
 
     def taste(self, user_id: Id, k: int = 10, *, tenant: Id | None = None) -> Rows:
         """The heaviest features of the user's profile: feature, weight."""

@@ -66,7 +66,12 @@ DECLARE
     options jsonb;
 BEGIN
     PERFORM cbf._check_fields(items, definition -> 'fields');
-    PERFORM cbf._check_options(definition);
+    -- Null stands for the default of any option.
+    PERFORM cbf._check(definition -> 'options', '{"type": "object"}', 'options');
+    PERFORM cbf._check_options(jsonb_set(definition, '{options}', (definition -> 'options') - ARRAY(
+        SELECT o.key FROM jsonb_each(definition -> 'options') AS o
+        WHERE o.value = 'null' AND cbf._settings() #> '{$defs, RecommenderOptions, properties}' ? o.key
+    )));
     IF cbf._key_type(log, definition ->> 'item_column', 'item_column') <> item_type THEN
         RAISE datatype_mismatch USING
             MESSAGE = format(
@@ -133,7 +138,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
     relation regclass := cbf._relation(items, 'items');
     definition jsonb;
-    taken text := (SELECT min(n.nspname) FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name));
+    taken text := (
+        SELECT n.nspname FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name) ORDER BY length(n.nspname) LIMIT 1
+    );
 BEGIN
     IF (name COLLATE "C" ~ '^(?!pg_|cbf_)[a-z][a-z0-9_]{0,58}$') IS NOT TRUE THEN
         RAISE invalid_name USING

@@ -77,8 +77,7 @@ END
 $$;
 
 -- Hop along the neighbours. The best items so far vote for theirs and the most voted are scored, twice as many in
--- each round, until a round leaves the best as they were. The longer that takes, the more of them have to stand.
--- Gives up where a scan would cost less.
+-- each round, until a round leaves the best as they were. Gives up where a scan would cost less.
 CREATE OR REPLACE FUNCTION _model_.walked(
     profile _model_.profile, leads _model_.leads, rules _model_.rules, depth int
 ) RETURNS _model_.ranking
@@ -127,7 +126,6 @@ BEGIN
         END IF;
 
         width := width * least(round, 2);
-        watched := greatest(watched, width * 2 / 3);
         settled := best.slots[:watched];
         voters := best.slots[:width];
         votes_each := 60;

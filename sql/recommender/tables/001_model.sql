@@ -216,6 +216,19 @@ CREATE TABLE _model_.popularity (
 );
 CREATE INDEX ON _model_.popularity (tenant, score DESC, item_id);
 
+CREATE TABLE _model_.evaluations (
+    evaluated_at timestamptz,
+    split text,
+    strategy text,
+    metric text,
+    k int NOT NULL,
+    users int NOT NULL,
+    value float8 NOT NULL,
+    low float8 NOT NULL,
+    high float8 NOT NULL,
+    PRIMARY KEY (evaluated_at, split, strategy, metric)
+);
+
 -- Statistics on arrays and vectors would take seconds to gather, and no plan uses them.
 DO $$
 BEGIN

@@ -1,0 +1,1 @@
+DELETE FROM _table_ WHERE TRUE;

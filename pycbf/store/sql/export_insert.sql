@@ -1,0 +1,1 @@
+INSERT INTO _table_ SELECT * FROM (_query_) AS q;

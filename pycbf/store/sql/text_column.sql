@@ -1,0 +1,1 @@
+SELECT cbf._text_column((_model_.binding() ->> 'items')::regclass, %s);
