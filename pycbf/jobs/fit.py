@@ -81,6 +81,7 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         writer.shortlists(catalogue, users, shortlists, last_slot)
         if model.signals:
             write_training(writer.cursor, recommender, options, model.signals)
+        writer.run("seed_likes")
         cache.prune(writer.cursor)
         writer.run("analyze")
         efforts = [least_effort(writer, some) for some in trials]

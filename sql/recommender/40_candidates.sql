@@ -43,10 +43,11 @@ $$;
 -- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. For content, an item
 -- outside them is past the cut-off of every one of those lists, which bounds its score. A blend has no such bound,
 -- so the best score in the last third of the lists stands in for it.
-CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, depth int, nearest int)
+CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, depth int)
 RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    nearest int := depth / CASE WHEN leads.weight = 0 THEN 1 WHEN _model_.is_blended(profile) THEN 3 ELSE 4 END;
     slots int[] := CASE WHEN leads.weight > 0 THEN leads.slots[:depth] END;
     heads int[] := slots[:depth * 2 / 3];
     bound float8 := leads.weight * _model_.cutoff(leads.scores, leads.capacity, depth) + coalesce(leads.slack, 0);

@@ -8,21 +8,24 @@ DECLARE
     is_plain boolean := num_nonnulls(rules.condition, rules.boost, rules.caps) = 0;
     -- How far down the profile's ranking the page is expected to end.
     depth float8 := rules.wanted * CASE WHEN is_plain THEN 1 ELSE 2.5 END;
+    -- How far the stored rankings go, where few enough changes since leave them a use, and how far they have been read.
+    capacity int := CASE
+        WHEN cardinality(leads.others) > 20000 THEN 0
+        WHEN leads.weight > 0 AND coalesce(cardinality(leads.raised), 0) <= 8 THEN leads.capacity
+        WHEN leads.weight = 0 AND cardinality(leads.raised) = 1 THEN _model_.neighbours_size()
+    END;
+    reach int := 0;
     pool _model_.ranking;
     page _model_.ranking;
     last_score float8;
 BEGIN
-    FOR attempt IN 1..CASE WHEN rules.exact OR rules.among IS NOT NULL THEN 0 ELSE 4 END LOOP
+    FOR attempt IN 1..CASE WHEN rules.exact OR rules.among IS NOT NULL THEN 0 ELSE 5 END LOOP
         IF _model_.is_cold(profile) THEN
             EXIT WHEN depth > 2000 OR pool.bound < 1e-6;
             pool := _model_.popular(rules.tenant, (2 * attempt * depth)::int + cardinality(rules.hidden));
-        ELSIF attempt <= 2 AND leads.weight IS NOT NULL AND depth <= 2 * coalesce(leads.capacity, 50)
-            AND coalesce(cardinality(leads.raised), 0) <= (CASE WHEN leads.weight > 0 THEN 8 ELSE 1 END)
-            AND coalesce(cardinality(leads.others), 0) <= 20000
-        THEN
-            depth := CASE WHEN attempt = 1 THEN 4 * depth ELSE 400 END;
-            pool := CASE WHEN leads.is_current THEN _model_.stored(leads, depth::int)
-                ELSE _model_.rescored(profile, leads, depth::int, (depth / 2)::int) END;
+        ELSIF reach < capacity AND depth <= 4 * capacity THEN
+            reach := least(capacity, greatest(4 * reach, depth * CASE WHEN _model_.is_blended(profile) THEN 6 ELSE 2.5 END));
+            pool := CASE WHEN leads.is_current THEN _model_.stored(leads, reach) ELSE _model_.rescored(profile, leads, reach) END;
         ELSE
             EXIT WHEN (leads.effort > 0) IS NOT TRUE OR depth > 2000 OR num_nonnulls(leads.raised, leads.slots) = 0;
             pool := _model_.walked(profile, leads, rules, depth::int);
@@ -42,7 +45,7 @@ BEGIN
         depth := CASE
             WHEN last_score IS NULL THEN 1.5 * rules.wanted * greatest(cardinality(pool.item_ids), depth)
                 / coalesce(nullif(cardinality(page.item_ids), 0), 0.1)
-            WHEN is_plain THEN rules.wanted * greatest(1, attempt - 1)
+            WHEN is_plain AND reach > 0 AND cardinality(leads.raised) > 0 THEN rules.wanted
             ELSE 1.5 * greatest(rules.wanted, array_position(pool.item_ids, page.item_ids[rules.wanted]))
         END;
     END LOOP;
