@@ -107,9 +107,7 @@ class Pool:
         pushes = above * (1 - above) * (2 * _SHARPNESS * slopes).astype(np.float32)[:, None]
         each = np.arange(len(users))
         pushes[each, places] -= pushes.sum(axis=1)
-        pushed = (
-            csr_array((np.ones(len(users), np.float32), (users, each)), (len(scores), len(users))) @ pushes
-        )
+        pushed = csr_array((np.ones(len(users), np.float32), (users, each)), (len(scores), len(users))) @ pushes
         pushed -= standard * (pushed * standard).sum(axis=1, keepdims=True) / sizes
         return float(gains.sum()), pushed / spreads
 
@@ -151,28 +149,23 @@ class _Space:
     def of(cls, pools: list[Pool]) -> Self:
         units = np.concatenate([pool.values.std(axis=2) for pool in pools]).mean(axis=0, dtype=np.float64)
         likes = float(np.exp(np.log(np.concatenate([pool.likes for pool in pools])).mean()))
-        bounds = {
-            # A signal's only or first part has a fixed share; its weights do the scaling.
-            "shares": [(0, 20) if part not in SIGNALS else (1, 1) for part in PARTS],
-            # Content always counts a little, so that a like of any item moves the list.
-            "new": [(0.02 * (signal == "content"), 20) for signal in SIGNALS],
-            "known": [(0.02 * (signal == "content"), 20) for signal in SIGNALS],
-            # Only differences between powers change an order.
-            "power": [(0, 0) if signal == "content" else (-1, 2) for signal in SIGNALS],
-        }
+        # A signal's own part has a fixed share, since the signal's weights do the scaling.
+        bounds: list[tuple[float, float]] = [(1, 1) if part in SIGNALS else (0, 20) for part in PARTS]
+        # Content always counts a little, so that a like of any item moves the list.
+        bounds += 2 * [(0.02 if signal == "content" else 0, 20) for signal in SIGNALS]
+        # Only differences between powers change an order.
+        bounds += [(0, 0) if signal == "content" else (-1, 2) for signal in SIGNALS]
         shares = [1 if part in SIGNALS else 0.7 for part in PARTS]
         centre = np.r_[shares, np.full(2 * len(SIGNALS), 0.5), Mix.of(StrategyOptions()).power]
-        return cls(np.where(units > 1e-9, units, np.inf), likes, centre, sum(bounds.values(), []))
+        return cls(np.where(units > 1e-9, units, np.inf), likes, centre, bounds)
 
     def mix(self, point: Array) -> Mix:
         """The mix at a point, with the largest link share and each signal's own share at 1."""
         at = self._split(point)
         shares = at.shares / self.units
-        pivots = np.array([shares[_SIGNAL_OF_PART == signal].max() for signal in range(len(SIGNALS))])
+        pivots = np.array([shares[signal == _SIGNAL_OF_PART].max() for signal in range(len(SIGNALS))])
         pivots[SIGNALS.index("learned")] = shares[list(PARTS).index("learned")]
-        shares = np.divide(
-            shares, pivots[_SIGNAL_OF_PART], out=np.ones_like(shares), where=pivots[_SIGNAL_OF_PART] > 0
-        )
+        shares = np.divide(shares, pivots[_SIGNAL_OF_PART], out=np.ones_like(shares), where=pivots[_SIGNAL_OF_PART] > 0)
         scale = pivots * self.typical_likes**at.power
         return Mix(shares, at.new * scale, at.known * scale, at.power)
 
@@ -183,9 +176,7 @@ class _Space:
         quality, gradient = 0.0, np.zeros_like(point)
         for pool, importance in lists:
             likes = pool.likes / self.typical_likes
-            gain, pushed = pool.gain(
-                pool.scores(*replace(at, shares=at.shares / self.units).weights(likes)), k
-            )
+            gain, pushed = pool.gain(pool.scores(*replace(at, shares=at.shares / self.units).weights(likes)), k)
             ends = pool.values @ np.stack([pushed * (1 - pool.warmth), pushed * pool.warmth], axis=2)
             ends = ends * (likes[:, None] ** -at.power[owners] / self.units)[:, :, None]
             on_shares = ends[:, :, 0] * at.new[owners] + ends[:, :, 1] * at.known[owners]

@@ -86,7 +86,7 @@ def novelty(lists: Lists, train: Histories) -> PerUser:
 
 
 def _discounts(k: int) -> NDArray[np.float64]:
-    return 1 / np.log2(np.arange(k) + 2.0)
+    return np.asarray(1 / np.log2(np.arange(k) + 2.0))
 
 
 def _listed(lists: Lists, items: int) -> csr_array:

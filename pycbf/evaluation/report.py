@@ -10,9 +10,7 @@ from pycbf.evaluation.scores import BASELINE, Evaluation
 
 def html_report(evaluation: Evaluation, title: str, item_label: Callable[[int], str]) -> str:
     """The page. `item_label` names the item in a row; users are not named, so the page can be passed on."""
-    templates = Environment(
-        loader=PackageLoader("pycbf.evaluation", "."), autoescape=True, undefined=StrictUndefined
-    )
+    templates = Environment(loader=PackageLoader("pycbf.evaluation", "."), autoescape=True, undefined=StrictUndefined)
     return templates.get_template("report.html").render(
         evaluation=evaluation, title=title, label=item_label, metrics=METRICS, baseline=BASELINE
     )

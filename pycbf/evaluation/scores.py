@@ -64,9 +64,7 @@ class Evaluation:
         """How the first strategy compares with the baseline on the main split."""
         main = self.outcomes[0]
         ours, baseline = main.results[0], main.results[-1]
-        relation = (
-            "beats" if ours.gain.low > 0 else "loses to" if ours.gain.high < 0 else "cannot be told from"
-        )
+        relation = "beats" if ours.gain.low > 0 else "loses to" if ours.gain.high < 0 else "cannot be told from"
         return (
             f"{ours.strategy} {relation} {BASELINE}: NDCG@{self.k} {ours.metrics['ndcg'].value:.3f} against "
             f"{baseline.metrics['ndcg'].value:.3f}, for {main.users:,} users in a {main.split} split."
@@ -115,9 +113,7 @@ def evaluate(
     return Evaluation(k, outcomes)
 
 
-def scorer_for(
-    split: Split, vectors: Vectors, options: StrategyOptions, strategies: Sequence[Strategy]
-) -> Scorer:
+def scorer_for(split: Split, vectors: Vectors, options: StrategyOptions, strategies: Sequence[Strategy]) -> Scorer:
     """Train what the strategies need, on the split's training pairs, for its users."""
     needed = any(options.model_copy(update={"strategy": name}).needs_training() for name in strategies)
     signals = train(vectors, split.train, options, users=split.users) if needed else None

@@ -34,9 +34,7 @@ class Split:
     relevant: csr_array  # `users` by items: the held-out likes of candidates
 
     @classmethod
-    def of(
-        cls, name: str, histories: Histories, held: NDArray[np.bool_], candidates: NDArray[np.bool_]
-    ) -> Self:
+    def of(cls, name: str, histories: Histories, held: NDArray[np.bool_], candidates: NDArray[np.bool_]) -> Self:
         """Train on the pairs that are not `held`, and look for the held likes among the `candidates`."""
         liked = histories.weights > 0
         relevant = histories.matrix(held & liked & candidates[histories.items])

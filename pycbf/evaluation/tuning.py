@@ -79,8 +79,8 @@ def tune(
     deadline, random = monotonic() + budget, np.random.default_rng(seed)
     check = Fold.draw(histories, random)
     check.split.checked()
-    count = np.clip(_FOLD_ITEMS // touched(histories).sum(), 1, _MAX_FOLDS)
-    folds = [Fold.draw(histories, random) for _ in range(count)]
+    count = int(np.clip(_FOLD_ITEMS // touched(histories).sum(), 1, _MAX_FOLDS))
+    folds = [Fold.draw(histories, random, count) for _ in range(count)]
     given = Setting(fields, options)
     with progress.step("Trying settings") as advance:
         search = _Search(encode, folds, given, k, deadline)
@@ -126,7 +126,10 @@ class _Search:
         return True
 
     def _kept(self, change: str, setting: Setting) -> bool:
-        fitted, quality = self._fitted(setting)
+        try:
+            fitted, quality = self._fitted(setting)
+        except CbfError:  # the change left the items no feature
+            fitted, quality = setting, 0.0
         kept = quality > self._quality * _WORTHWHILE
         self.trials.append(Trial(change, quality / self._first if self._first else 1, kept))
         if kept:
@@ -136,8 +139,7 @@ class _Search:
     def _fitted(self, setting: Setting) -> tuple[Setting, float]:
         start = monotonic()
         by_fold = [
-            fold.pools(self._encode(setting.fields, fold.split.train), setting.options, self._k)
-            for fold in self._folds
+            fold.pools(self._encode(setting.fields, fold.split.train), setting.options, self._k) for fold in self._folds
         ]
         pools = [Pool.join(list(parts)) for parts in zip(*by_fold, strict=True)]
         mix, quality = fit_blend(list(zip(pools, IMPORTANCES, strict=True)), Mix.of(setting.options), self._k)
@@ -194,11 +196,7 @@ def _field_weight(name: str, factor: float) -> Step:
     def step(setting: Setting) -> tuple[str, Setting] | None:
         weight = float(f"{setting.fields[name].weight * factor:.2g}")
         fields = {**setting.fields, name: setting.fields[name].model_copy(update={"weight": weight})}
-        return (
-            (f"weight of {name} = {weight:g}", replace(setting, fields=fields))
-            if 0.05 < weight < 20
-            else None
-        )
+        return (f"weight of {name} = {weight:g}", replace(setting, fields=fields)) if 0.05 < weight < 20 else None
 
     return step
 
@@ -217,9 +215,7 @@ def _field_option(kind: type[Field], option: str, value: object) -> Step:
     return step
 
 
-def _gains(
-    encode: Encode, fold: Fold, setting: Setting, strategies: list[Strategy], k: int
-) -> dict[Strategy, PerUser]:
+def _gains(encode: Encode, fold: Fold, setting: Setting, strategies: list[Strategy], k: int) -> dict[Strategy, PerUser]:
     split = fold.split
     scorer = scorer_for(split, encode(setting.fields, split.train), setting.options, strategies)
     return {

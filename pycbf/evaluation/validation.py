@@ -23,7 +23,8 @@ IMPORTANCES = (0.5, 0.42, 0.08)
 
 _HIDDEN_ITEMS = 0.15
 _HIDDEN_PAIRS = 0.12
-_MAX_USERS = 2500
+_MIN_USERS, _MAX_USERS = 200, 2500
+_MAX_LIKES = 14_000
 _MAX_CANDIDATES = 40_000
 _POOL = 80
 
@@ -35,14 +36,16 @@ class Fold:
     _collaborations: dict[tuple[float, ...], Collaboration] = field(default_factory=dict)
 
     @classmethod
-    def draw(cls, histories: Histories, random: np.random.Generator) -> Self:
+    def draw(cls, histories: Histories, random: np.random.Generator, folds: int = 1) -> Self:
+        """One of `folds` folds, which share between them the number of likes worth looking for."""
         # An item without pairs could only ever be a miss, which would teach the blend to bury new items.
         candidates = touched(histories)
         new = candidates & (random.random(len(candidates)) < _HIDDEN_ITEMS)
         held = new[histories.items] | (random.random(len(histories)) < _HIDDEN_PAIRS)
         candidates[random.permutation(np.flatnonzero(candidates))[_MAX_CANDIDATES:]] = False
         split = Split.of("validation", histories, held, candidates)
-        return cls(split.sampled(_MAX_USERS, random), new & candidates)
+        users = _MAX_LIKES * len(split.users) // max(split.relevant.nnz * folds, 1)
+        return cls(split.sampled(min(max(users, _MIN_USERS), _MAX_USERS), random), new & candidates)
 
     def pools(self, vectors: Vectors, options: StrategyOptions, k: int) -> list[Pool]:
         """The best candidates under the options' blend: of the known items, the new items, and all."""
@@ -76,16 +79,12 @@ class Fold:
                 )
         return [Pool.join(found) for found in pools]
 
-    def _parts(
-        self, vectors: Vectors, options: StrategyOptions
-    ) -> tuple[Scorer, list[tuple[Vectors, Vectors]]]:
+    def _parts(self, vectors: Vectors, options: StrategyOptions) -> tuple[Scorer, list[tuple[Vectors, Vectors]]]:
         train, users = self.split.train, self.split.users
         trainer = Trainer(vectors, train, options, self._collaboration(options))
         signals = trainer.signals(trainer.coefficients(users, spread=0))
         scorer = Scorer(vectors, signals, train, options, users)
-        variants = {
-            kind: replace(signals, links=links) for kind, links in trainer.collaboration.links.items()
-        }
+        variants = {kind: replace(signals, links=links) for kind, links in trainer.collaboration.links.items()}
         variants["spread"] = replace(signals, coefficients=trainer.coefficients(users, own=0, spread=1))
         return scorer, [
             replace(scorer, signals=variants.get(part, signals)).signal(name) for part, name in PARTS.items()
@@ -95,7 +94,7 @@ class Fold:
         """Most trials change only the content's side, so the two last used are kept."""
         key = (options.seen_weight, options.link_regularization, options.factors)
         kept = self._collaborations
-        kept[key] = kept.pop(key, None) or Collaboration.learn(self.split.train, options)
+        kept[key] = kept.pop(key) if key in kept else Collaboration.learn(self.split.train, options)
         if len(kept) > 2:
             del kept[next(iter(kept))]
         return kept[key]

@@ -49,9 +49,7 @@ def heaviest(rows: csr_array, count: int) -> csr_array:
 
 def largest_products(left: csr_array, right: csr_array, count: int, threads: int = 1) -> csr_array:
     """The `count` largest positive entries of each row of left @ right, without making the rest."""
-    return csr_array(
-        sp_matmul_topn(csr_matrix(left), csr_matrix(right), count, threshold=0, n_threads=threads)
-    )
+    return csr_array(sp_matmul_topn(csr_matrix(left), csr_matrix(right), count, threshold=0, n_threads=threads))
 
 
 def products(queries: Vectors, items: Vectors) -> Matrix:
@@ -61,7 +59,8 @@ def products(queries: Vectors, items: Vectors) -> Matrix:
         return scores
     met = np.bincount(queries.sparse.indices, minlength=queries.sparse.shape[1])
     if met[items.sparse.indices].sum() < len(queries) * items.sparse.nnz / 50:
-        return np.add(scores, (queries.sparse @ items.sparse.T).toarray(), out=scores)
+        scores += (queries.sparse @ items.sparse.T).toarray()
+        return scores
     # When queries meet many entries anyway, dense queries are quicker, a cache's worth at a time.
     left, right = queries.sparse[:, np.flatnonzero(met)], items.sparse[:, np.flatnonzero(met)]
     for start in range(0, len(queries), 64):

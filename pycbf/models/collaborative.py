@@ -104,7 +104,7 @@ def sequence_links(histories: Histories, users: NDArray[np.float32]) -> csr_arra
 
 def svd_factors(used: csr_array, users: NDArray[np.float32], count: int) -> tuple[Matrix, Matrix]:
     """Factors for items in a history and for candidates, from the SVD of the damped interactions."""
-    count = max(1, min(count, np.count_nonzero(users), used.shape[0]))
+    count = max(1, min(count, int(np.count_nonzero(users)), used.shape[0]))
     if not used.nnz:
         return np.zeros((len(users), 1), np.float32), np.zeros((len(users), 1), np.float32)
     damped = _damping(used.sum(axis=1), 0.5) @ used @ _damping(users, 0.25)

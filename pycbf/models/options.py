@@ -15,21 +15,21 @@ SIGNALS = ("content", "learned", "links", "factors", "popular")
 class Weight(Options):
     """A signal counts (new + (known - new) * the item's warmth) * the user's likes ** -power."""
 
-    new: float = Option(0, ge=-1e6, le=1e6, description="The weight for an item without interactions.")
-    known: float = Option(0, ge=-1e6, le=1e6, description="The weight for an item with plenty.")
-    power: float = Option(0, ge=-2, le=2, description="How fast the weight falls as a user's likes grow.")
+    new: float = Option(default=0, ge=-1e6, le=1e6, description="The weight for an item without interactions.")
+    known: float = Option(default=0, ge=-1e6, le=1e6, description="The weight for an item with plenty.")
+    power: float = Option(default=0, ge=-2, le=2, description="How fast the weight falls as a user's likes grow.")
 
     def __bool__(self) -> bool:
         return bool(self.new or self.known)
 
 
 class Blend(Options):
-    min_likes: int = Option(0, ge=0, le=1_000_000, description="Applies to users with this many likes.")
-    content: Weight = Option(Weight(), description="The cosine of the item and the mean profile.")
-    learned: Weight = Option(Weight(), description="The user's own model of the item's features.")
-    links: Weight = Option(Weight(), description="The links to the item from those in the history.")
-    factors: Weight = Option(Weight(), description="The match of the item's and the history's factors.")
-    popular: Weight = Option(Weight(), description="Popularity, predicted from content for a new item.")
+    min_likes: int = Option(default=0, ge=0, le=1_000_000, description="Applies to users with this many likes.")
+    content: Weight = Option(default=Weight(), description="The cosine of the item and the mean profile.")
+    learned: Weight = Option(default=Weight(), description="The user's own model of the item's features.")
+    links: Weight = Option(default=Weight(), description="The links to the item from those in the history.")
+    factors: Weight = Option(default=Weight(), description="The match of the item's and the history's factors.")
+    popular: Weight = Option(default=Weight(), description="Popularity, predicted from content for a new item.")
 
     def weights(self) -> dict[str, Weight]:
         """The signals that count."""
@@ -37,35 +37,33 @@ class Blend(Options):
 
 
 class LinkShares(Options):
-    regression: float = Option(1, ge=0, le=1e6, description="Links that best predict likes of an item.")
-    walk: float = Option(0.3, ge=0, le=1e6, description="Links between items that share users.")
-    sequence: float = Option(0.1, ge=0, le=1e6, description="Links between items met at about one time.")
+    regression: float = Option(default=1, ge=0, le=1e6, description="Links that best predict likes of an item.")
+    walk: float = Option(default=0.3, ge=0, le=1e6, description="Links between items that share users.")
+    sequence: float = Option(default=0.1, ge=0, le=1e6, description="Links between items met at about one time.")
 
 
 class StrategyOptions(Options):
-    strategy: Strategy = Option("content", description="How items are scored.")
+    strategy: Strategy = Option(default="content", description="How items are scored.")
     blend: tuple[Blend, ...] | None = Option(
-        None, max_length=10, description="The weighted strategy; the last row that a user reaches applies."
+        default=None, max_length=10, description="The weighted strategy; the last row that a user reaches applies."
     )
     switch_at: int = Option(
-        5, ge=1, le=1_000_000, description="The likes at which switching turns collaborative."
+        default=5, ge=1, le=1_000_000, description="The likes at which switching turns collaborative."
     )
-    known_at: int = Option(3, ge=1, le=1_000_000, description="The users at which an item's warmth is 1.")
+    known_at: int = Option(default=3, ge=1, le=1_000_000, description="The users at which an item's warmth is 1.")
     seen_weight: float = Option(
-        0, ge=-1, le=1, description="What an interaction without weight counts for the trained signals."
+        default=0, ge=-1, le=1, description="What an interaction without weight counts for the trained signals."
     )
-    learner: Literal["ridge", "logistic"] = Option("ridge", description="The model of each user.")
-    regularization: float = Option(
-        4, ge=0.01, le=1e6, description="How strongly models of the features are held back."
-    )
+    learner: Literal["ridge", "logistic"] = Option(default="ridge", description="The model of each user.")
+    regularization: float = Option(default=4, ge=0.01, le=1e6, description="How strongly a user's model is held back.")
     spread: float = Option(
-        0.5, ge=0, le=1e6, description="How much a user's ridge learns from items linked to the history."
+        default=0.5, ge=0, le=1e6, description="How much a user's ridge learns from items linked to the history."
     )
     link_regularization: float = Option(
-        4, ge=0.01, le=1e6, description="How strongly regression links are held back."
+        default=4, ge=0.01, le=1e6, description="How strongly regression links are held back."
     )
-    link_shares: LinkShares = Option(LinkShares(), description="How much each kind of link counts.")
-    factors: int = Option(128, ge=1, le=256, description="The number of factors.")
+    link_shares: LinkShares = Option(default=LinkShares(), description="How much each kind of link counts.")
+    factors: int = Option(default=128, ge=1, le=256, description="The number of factors.")
 
     @model_validator(mode="after")
     def _every_user_has_one_row(self) -> Self:

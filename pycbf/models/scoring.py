@@ -65,9 +65,7 @@ class Scorer:
                 items.append(right.scaled(weight.new + (weight.known - weight.new) * self._warmth))
         return joined(queries), joined(items)
 
-    def lists(
-        self, k: int, candidates: NDArray[np.bool_], strategy: Strategy | None = None
-    ) -> NDArray[np.int32]:
+    def lists(self, k: int, candidates: NDArray[np.bool_], strategy: Strategy | None = None) -> NDArray[np.int32]:
         """Each user's best k candidates, padded with -1, in the order that `recommend` gives them."""
         queries, items = self.factorised(strategy)
         scored = self.vectors.norms() > 0

@@ -18,7 +18,7 @@ from pycbf.models.ridge import ContentMap, Ridge
 from pycbf.progress import SILENT, Advance, Progress
 from pycbf.vectors import Vectors
 
-_RIDGE_ITEMS = 50_000  # enough to learn which features are common and which go together
+_RIDGE_ITEMS = 30_000  # enough to learn which features are common and which go together
 _SPREAD_ITEMS = 200  # linked items that join a user's history as targets
 _BLOCK_USERS = 250
 
@@ -68,7 +68,8 @@ class Trainer:
 
     def signals(self, coefficients: Vectors) -> Signals:
         learned, known = self.collaboration, self._known
-        content_map = self._ridge.content_map(np.column_stack([learned.factors[known], learned.prior[known]]))
+        targets = np.column_stack([learned.factors[known], learned.prior[known]])
+        content_map = ContentMap.fit(self._ridge.items, targets)
         history_factors, factors, prior = (
             values.copy() for values in (learned.history_factors, learned.factors, learned.prior)
         )

@@ -61,9 +61,7 @@ def test_recent_likes_outrank_more_but_older_ones():
 
 
 def test_changing_held_out_rows_changes_no_list(world, monkeypatch):
-    fields = {
-        name: f.model_copy(update={"weighting": Weighting(method="chi2")}) for name, f in world.fields.items()
-    }
+    fields = {name: f.model_copy(update={"weighting": Weighting(method="chi2")}) for name, f in world.fields.items()}
     ranked, lists = Scorer.ranked, []
     monkeypatch.setattr(Scorer, "ranked", lambda *given: lists.append(ranked(*given)) or lists[-1])
 

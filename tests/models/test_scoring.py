@@ -61,7 +61,7 @@ def test_the_inner_product_is_the_documented_score(seed, strategy):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("k", [5, 50])
 def test_lists_go_by_score_then_popularity_and_skip_hidden_items(strategy, k):
-    vectors, signals, histories, options = case = trained_case(2)
+    vectors, _, histories, _ = case = trained_case(2)
     candidates = np.arange(len(vectors)) % 7 != 0
     lists = Scorer(*case, np.arange(histories.shape[0])).lists(k, candidates, strategy)
     likers = histories.matrix(histories.weights > 0).toarray().sum(axis=0)
@@ -69,9 +69,7 @@ def test_lists_go_by_score_then_popularity_and_skip_hidden_items(strategy, k):
         scores = scores_by_formula(*case, strategy, user)
         hidden = histories.items[(histories.users == user) & histories.hides]
         keys = {
-            item: (1, -likers[item])
-            if scores is None or item == len(vectors) - 1
-            else (0, -round(scores[item], 6))
+            item: (1, -likers[item]) if scores is None or item == len(vectors) - 1 else (0, -round(scores[item], 6))
             for item in np.flatnonzero(candidates)
             if item not in hidden
         }
@@ -90,9 +88,7 @@ def test_a_like_newer_than_the_training_moves_the_list(strategy):
     moved[1][[user]] += signals.rate * vectors.sparse[[item]]
     live = replace(signals, coefficients=type(vectors)(moved[1].tocsr(), moved[0]))
     everything = np.ones(len(vectors), bool)
-    before = Scorer(
-        vectors, replace(signals, coefficients=signals.coefficients[[user]]), histories, options, [user]
-    )
+    before = Scorer(vectors, replace(signals, coefficients=signals.coefficients[[user]]), histories, options, [user])
     after = Scorer(vectors, replace(live, coefficients=live.coefficients[[user]]), liked, options, [user])
     assert (before.lists(20, everything, strategy) != after.lists(20, everything, strategy)).any()
 

@@ -116,8 +116,12 @@ def test_an_item_added_later_gets_what_an_unmet_item_gets_in_training():
     signals = train(vectors, histories, StrategyOptions())
     known = signals.warmth > 0
     targets = np.column_stack([signals.factors, signals.prior])[known]
-    model = ReferenceRidge(alpha=4, fit_intercept=False).fit(whole(vectors)[known], targets - targets.mean(0))
-    expected = model.predict(whole(vectors)[-4:-1]) + targets.mean(0)
+    present = vectors.sparse.toarray() != 0
+    present &= present[known].sum(axis=0) > 1
+    scale = np.sqrt((vectors.sparse.toarray()[known] ** 2).sum() / present[known].sum())
+    inputs = np.hstack([vectors.sparse.toarray() * present, present * scale, vectors.dense])
+    model = ReferenceRidge(alpha=2, fit_intercept=False).fit(inputs[known], targets - targets.mean(0))
+    expected = model.predict(inputs[-4:-1]) + targets.mean(0)
     history_factors, factors, prior = signals.content_map.apply(vectors[-4:-1])
     for ours in (history_factors, factors, signals.history_factors[-4:-1], signals.factors[-4:-1]):
         np.testing.assert_allclose(ours, expected[:, :-1], atol=1e-5)
@@ -126,9 +130,7 @@ def test_an_item_added_later_gets_what_an_unmet_item_gets_in_training():
 
 @pytest.mark.parametrize("learner", ["ridge", "logistic"])
 @pytest.mark.parametrize(("features", "dimensions"), [(30, 0), (0, 3)])
-@pytest.mark.parametrize(
-    "weights", [np.full((0, 5), np.nan), np.zeros((2, 5)), -np.ones((2, 5)), np.ones((1, 5))]
-)
+@pytest.mark.parametrize("weights", [np.full((0, 5), np.nan), np.zeros((2, 5)), -np.ones((2, 5)), np.ones((1, 5))])
 def test_training_on_next_to_nothing_gives_finite_float32_signals(learner, features, dimensions, weights):
     vectors, _ = random_case(0, items=5, features=features, dimensions=dimensions)
     signals = train(vectors, histories_of(weights), StrategyOptions(learner=learner))

@@ -49,6 +49,7 @@ class World:
     items: int = 120
     topics: int = 8
     likes: int = 6
+    noise: int = 3
     shuffled: bool = False
     seed: int = 0
 
@@ -61,7 +62,7 @@ class World:
         self.histories = histories_of(weights, times=random.random(weights.shape))
         columns = {
             "topic": [f"t{topic}" for topic in (random.permutation(topics) if self.shuffled else topics)],
-            "noise": ["|".join(f"n{tag}" for tag in random.choice(30, 3)) for _ in topics],
+            "noise": ["|".join(f"n{tag}" for tag in random.choice(10 * self.noise, self.noise)) for _ in topics],
         }
         self.fields = parse_fields({"topic": "tags", "noise": "tags"})
         self._analysis = analyse(self.fields, columns, keys=range(self.items))
