@@ -122,9 +122,7 @@ def test_a_pages_snippets_run(page, request, server_programs, new_cluster, tmp_p
 
 
 def test_the_reference_names_every_function_argument_and_option(db):
-    db.execute(
-        "CREATE TABLE items (id int PRIMARY KEY, title text); CREATE TABLE events (user_id int, item_id int)"
-    )
+    db.execute("CREATE TABLE items (id int PRIMARY KEY, title text); CREATE TABLE events (user_id int, item_id int)")
     create(db)
     functions = db.execute("""
         SELECT proname::text || proargnames FROM pg_proc

@@ -56,17 +56,13 @@ def test_the_sklearn_preset_scores_movielens_as_scikit_learn_does(db, shared_dat
     folder = shared_data / "raw" / "ml-100k"
     names = [line.split("|")[0] for line in (folder / "u.genre").read_text().split()]
     films = [line.split("|") for line in (folder / "u.item").read_text("latin-1").splitlines()]
-    texts = [
-        " ".join(name for name, flag in zip(names, film[5:], strict=True) if flag == "1") for film in films
-    ]
+    texts = [" ".join(name for name, flag in zip(names, film[5:], strict=True) if flag == "1") for film in films]
     ratings = np.loadtxt(folder / "u.data", int)[:, :3]
     db.execute("""
         CREATE TABLE items (id int PRIMARY KEY, genres text);
         CREATE TABLE events (user_id int, item_id int, rating int, PRIMARY KEY (user_id, item_id));
     """)
-    insert(
-        db, "items", [{"id": int(film[0]), "genres": text} for film, text in zip(films, texts, strict=True)]
-    )
+    insert(db, "items", [{"id": int(film[0]), "genres": text} for film, text in zip(films, texts, strict=True)])
     insert(db, "events", [{"user_id": u, "item_id": i, "rating": r} for u, i, r in ratings.tolist()])
     fields = {"genres": {"kind": "text", "preset": "sklearn"}}
     shop = create(db, fields=fields, rating_column="rating", options={"like_threshold": 4}).fit()
@@ -96,9 +92,7 @@ def test_a_like_threshold_comes_from_the_scale_and_is_printed(db, teas):
         ([-1, 1], 1),
     ]:
         db.execute("DELETE FROM events")
-        insert(
-            db, "events", [{"user_id": n, "item_id": 1, "rating": rating} for n, rating in enumerate(scale)]
-        )
+        insert(db, "events", [{"user_id": n, "item_id": 1, "rating": rating} for n, rating in enumerate(scale)])
         watcher = Watcher()
         assert fit(db, "shop", watcher).like_threshold == threshold
         assert any(f"{threshold} or more" in note for note in watcher.notes)
@@ -150,9 +144,7 @@ def test_only_changed_text_is_embedded_again_and_another_model_rebuilds_all(db, 
             self.identity = field.model
 
         def vector(self, content):
-            return (
-                np.random.default_rng([*self.identity.encode(), *content]).normal(size=4).astype(np.float32)
-            )
+            return np.random.default_rng([*self.identity.encode(), *content]).normal(size=4).astype(np.float32)
 
         def encode(self, contents):
             encoded.extend(contents)
@@ -175,9 +167,7 @@ def test_only_changed_text_is_embedded_again_and_another_model_rebuilds_all(db, 
     assert embedded_after("") == [b"black tea", b"coffee", b"white tea"]
     assert column(db, "SELECT model FROM cbf_shop.embeddings") == ["second"] * 3
     model = Counting(type("Field", (), second["title"]))
-    for title, dense in db.execute(
-        "SELECT title, dense::real[] FROM items JOIN cbf_shop.vectors ON id = item_id"
-    ):
+    for title, dense in db.execute("SELECT title, dense::real[] FROM items JOIN cbf_shop.vectors ON id = item_id"):
         vector = model.vector(title.encode())
         assert dense == pytest.approx(vector / np.linalg.norm(vector), abs=1e-6)
 

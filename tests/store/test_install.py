@@ -63,16 +63,12 @@ def test_a_hosted_database_needs_no_superuser_search_path_or_pgvector_in_public(
         CREATE SCHEMA "Extensions"; GRANT USAGE ON SCHEMA "Extensions" TO public;
         CREATE EXTENSION vector SCHEMA "Extensions";
     """)
-    with psycopg.connect(
-        make_conninfo(own_server, dbname=bare.info.dbname, user=role), autocommit=True
-    ) as db:
+    with psycopg.connect(make_conninfo(own_server, dbname=bare.info.dbname, user=role), autocommit=True) as db:
         shop = Shop(db, items=100)
         db.execute("""ALTER TABLE items ALTER style TYPE "Extensions".vector(8); SET search_path = ''""")
         put_in(db)
         api = shop.create(MIXED, items="public.items", interactions="public.events")
-        db.execute(
-            "INSERT INTO public.events (user_id, item_id) VALUES (1, 50), (1, 51), (900, 50), (900, 52)"
-        )
+        db.execute("INSERT INTO public.events (user_id, item_id) VALUES (1, 50), (1, 51), (900, 50), (900, 52)")
         oracle = Oracle(db, "shop")
         for user in (1, 2, 900):
             for rules in ({}, {"exact": True}, {"diversity": 0.5, "filter": {"attrs.colour": "red"}}):

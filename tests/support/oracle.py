@@ -259,7 +259,7 @@ class Ranking:
             block = scored[start : start + 100]
             vectors = self.oracle.vectors[[self.oracle.rows.get(item, 0) for item in block]].toarray()
             vectors[[item not in self.oracle.rows for item in block]] = 0
-            relevance = np.array([self.scores[item] for item in block])
+            relevance = np.array([self.scores[item] for item in block], float)
             taken = []
             while len(taken) < len(block) and len(picks) < len(returned):
                 closeness = (vectors @ vectors[taken].T).max(axis=1) if taken else None
