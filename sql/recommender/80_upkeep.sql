@@ -149,6 +149,7 @@ BEGIN
     CALL _model_.snapshot_likes((_model_.fitted()).like_threshold);
     CALL _model_.count_popularity((_model_.fitted()).like_threshold);
     REFRESH MATERIALIZED VIEW CONCURRENTLY _api_.profiles;
+    UPDATE _model_.state SET refreshed_at = clock_timestamp() WHERE only_row;
 END
 $$;
 

@@ -8,3 +8,4 @@ DELETE FROM _model_.shortlists WHERE TRUE;
 DELETE FROM _model_.likes WHERE TRUE;
 DELETE FROM _model_.training WHERE TRUE;
 DELETE FROM _model_.blends WHERE TRUE;
+DELETE FROM _model_.rejects WHERE TRUE;

@@ -84,6 +84,12 @@ CREATE TABLE _model_.state (
     effort int NOT NULL,  -- how wide a walk over the neighbours has to be on this catalogue; 0 if none will do
     like_threshold float8,  -- from the ratings' scale; the option overrides it
     fitted_at timestamptz NOT NULL,
+    synced_at timestamptz,
+    refreshed_at timestamptz,
+    -- What sync has taken in since the fit.
+    synced_items bigint NOT NULL DEFAULT 0,
+    synced_terms bigint NOT NULL DEFAULT 0,
+    unknown_terms bigint NOT NULL DEFAULT 0,
     -- These are NULL unless the fit trained the signals.
     strategy text,
     blend_effort int,
@@ -227,6 +233,28 @@ CREATE TABLE _model_.evaluations (
     low float8 NOT NULL,
     high float8 NOT NULL,
     PRIMARY KEY (evaluated_at, split, strategy, metric)
+);
+
+-- The items that sync could not encode. An edited one keeps its old vector.
+CREATE TABLE _model_.rejects (
+    item_id _item_key_ PRIMARY KEY,
+    digest bigint NOT NULL,
+    error text NOT NULL
+);
+
+CREATE TABLE _model_.runs (
+    job text,
+    ended_at timestamptz,
+    seconds float8 NOT NULL,
+    report jsonb,
+    error text,
+    PRIMARY KEY (job, ended_at)
+);
+
+-- For each of 65,536 buckets of users, the number of the last call of forget() that fell into it.
+CREATE TABLE _model_.forgotten (
+    bucket int PRIMARY KEY,
+    turn bigint NOT NULL
 );
 
 -- Statistics on arrays and vectors would take seconds to gather, and no plan uses them.
