@@ -43,7 +43,7 @@ $$;
 -- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. For content, an item
 -- outside them is past the cut-off of every one of those lists, which bounds its score. A blend has no such bound,
 -- so the best score in the last third of the lists stands in for it.
-CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, depth int)
+CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, hidden _item_key_[], depth int)
 RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -71,7 +71,9 @@ BEGIN
     INTO found_items
     FROM (
         SELECT v.item_id, _model_.score(profile, v) AS score, v.slot FROM _model_.vectors AS v
-        WHERE v.slot = ANY(slots || leads.others || leads.raised) AND _model_.has_score(profile, v) ORDER BY 2 DESC, 1
+        WHERE v.slot = ANY(slots || leads.others || leads.raised) AND _model_.has_score(profile, v)
+            AND v.item_id <> ALL(hidden)
+        ORDER BY 2 DESC, 1
     ) AS c;
     RETURN found_items;
 END

@@ -25,7 +25,8 @@ BEGIN
             pool := _model_.popular(rules.tenant, (2 * attempt * depth)::int + cardinality(rules.hidden));
         ELSIF reach < capacity AND depth <= 4 * capacity THEN
             reach := least(capacity, greatest(4 * reach, depth * CASE WHEN _model_.is_blended(profile) THEN 6 ELSE 2.5 END));
-            pool := CASE WHEN leads.is_current THEN _model_.stored(leads, reach) ELSE _model_.rescored(profile, leads, reach) END;
+            pool := CASE WHEN leads.is_current THEN _model_.stored(leads, reach)
+                ELSE _model_.rescored(profile, leads, rules.hidden, reach) END;
         ELSE
             EXIT WHEN (leads.effort > 0) IS NOT TRUE OR depth > 2000 OR num_nonnulls(leads.raised, leads.slots) = 0;
             pool := _model_.walked(profile, leads, rules, depth::int);
