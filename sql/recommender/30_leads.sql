@@ -160,7 +160,7 @@ BEGIN
                     profile.base_weight * sqrt(_model_.dot(profile.base, profile.base_dense, profile.base, profile.base_dense))
                 END,
                 -- The ranking of another strategy is no place for a walk to start from, but the likes are.
-                CASE kept.source WHEN 'content' THEN fresh.slots ELSE _model_.slots_of(live.item_ids) END,
+                CASE WHEN kept.source <> 'content' AND strategy = 'content' THEN _model_.slots_of(live.item_ids) ELSE fresh.slots END,
                 fresh.slot_weights, profile.base_weight / kept.scale, fresh.pull * profile.base_weight / kept.scale, NULL,
                 fresh.sparse IS NULL AND kept.last_slot = state.last_slot, state.effort
             )::_model_.leads, NULL, live.item_ids, live.weights);

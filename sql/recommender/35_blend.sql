@@ -90,7 +90,7 @@ BEGIN
     profile.blend := (
         mix.source, mix.weights, mix.gains, kept.learned, kept.learned_dense, fade,
         step.sparse, step.dense, fade * state.rate * step.scale, sums.history, sums.factors
-    );
+    )::_model_.blend;
     leads.per_weight := (wish.leads).per_weight;
     leads.slots := kept.slots;
     leads.raised := sums.raised;

@@ -24,7 +24,7 @@ BEGIN
             EXIT WHEN depth > 2000 OR pool.bound < 1e-6;
             pool := _model_.popular(rules.tenant, (2 * attempt * depth)::int + cardinality(rules.hidden));
         ELSIF reach < capacity AND depth <= 4 * capacity THEN
-            reach := least(capacity, greatest(4 * reach, depth * CASE WHEN _model_.is_blended(profile) THEN 6 ELSE 2.5 END));
+            reach := least(capacity, greatest(4 * reach, depth * CASE WHEN _model_.is_blended(profile) THEN 4.5 ELSE 2.5 END));
             pool := CASE WHEN leads.is_current THEN _model_.stored(leads, reach)
                 ELSE _model_.rescored(profile, leads, rules.hidden, reach) END;
         ELSE
