@@ -4,13 +4,17 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pycbf.cli.options import Dsn, Json, Quiet, database
 from pycbf.cli.output import print_json, print_table
 from pycbf.cli.recommend import print_recommendations, with_reasons
+from pycbf.errors import CbfError
+
+if TYPE_CHECKING:
+    from pycbf.client.recommender import Recommender
 
 USER = 1
 LIKES_SHOWN = 8
@@ -57,11 +61,18 @@ def demo(
         liked = likes(db, USER)
         rows = recommender.recommend(USER, columns=["title"])
         reasons = user_reasons(recommender, USER, rows, "title")
+        gain = _gain(recommender)
 
     data = MOVIELENS if movielens else BUNDLED
     if as_json:
         print_json(
-            {"data": data, "user_id": USER, "likes": liked, "recommendations": with_reasons(rows, reasons)}
+            {
+                "data": data,
+                "user_id": USER,
+                "likes": liked,
+                "recommendations": with_reasons(rows, reasons),
+                "tuning": gain,
+            }
         )
         return
     such_as = ", such as" if len(liked) > LIKES_SHOWN else ""
@@ -69,7 +80,18 @@ def demo(
     print_table(liked[:LIKES_SHOWN], ["item_id", "title"])
     print("\nRecommended:\n")
     print_recommendations(rows, reasons)
+    if gain:
+        print(
+            f"\nThose go by content alone. A first try at tuning, which `{_own_name()} tune demo --apply` finishes:\n{gain}"
+        )
     print(f"\nNext, run `{_own_name()} psql{' --dsn ...' if dsn else ''}` and try:\n\n{NEXT_SQL}")
+
+
+def _gain(recommender: "Recommender") -> str | None:
+    try:
+        return recommender.tune(budget=1).tuning.verdict
+    except CbfError:  # too few ratings to tune on
+        return None
 
 
 def _own_name() -> str:

@@ -104,7 +104,7 @@ class Number(Field):
     kind: Literal["number"] = Option(default="number", description="The kind of field.")
     bins: int = Option(default=12, ge=2, le=1000, description="More bins make fewer values count as near.")
     scale: Literal["auto", "linear", "log", "quantile"] = Option(
-        default="auto", description="How bins are spaced; auto is log for long-tailed numbers, else linear."
+        default="auto", description="How bins are spaced; auto is log or quantile for skewed numbers."
     )
 
 

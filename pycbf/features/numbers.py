@@ -57,7 +57,7 @@ def _centres(numbers: NDArray[np.float64], scale: str, bins: int) -> NDArray[np.
     unit = np.abs(numbers[numbers != 0]).min()
     logs = np.arcsinh(numbers / unit)
     if scale == "auto" and not (np.ptp(logs) > math.log(10) and _skew(logs) <= _skew(numbers) + 1e-9):
-        return _centres(numbers, "linear", bins)
+        return _centres(numbers, "quantile" if _skew(numbers) > 1 else "linear", bins)
     centres: NDArray[np.float64] = np.sinh(np.linspace(logs.min(), logs.max(), bins)) * unit
     return centres
 
