@@ -68,19 +68,24 @@ def exact_query(text):
     return text.replace("ORDER BY v.vector <#> (", "ORDER BY 0 + (v.vector <#> (").replace(") LIMIT 10", ")) LIMIT 10")
 
 
-def notebook_fit(db, texts):
-    """Seconds for TfidfVectorizer, for pgvector-python's COPY, and for the HNSW build."""
+def notebook_vectors(db, texts, **options):
+    """Make the table `notebook`. Gives the seconds for TfidfVectorizer and for pgvector-python's COPY."""
     register_vector(db)
     started = time.perf_counter()
-    matrix = TfidfVectorizer(dtype=np.float32).fit_transform(texts)
+    matrix = TfidfVectorizer(dtype=np.float32, **options).fit_transform(texts)
     encoded = time.perf_counter()
     db.execute(f"CREATE TABLE notebook (item_id bigint PRIMARY KEY, vector sparsevec({matrix.shape[1]}))")
     with db.cursor().copy("COPY notebook FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["int8", "sparsevec"])
         for row in range(matrix.shape[0]):
             copy.write_row((row, SparseVector(matrix[row])))
-    copied = time.perf_counter()
+    return encoded - started, time.perf_counter() - encoded
+
+
+def notebook_fit(db, texts):
+    """Those two, and the seconds for the HNSW build."""
+    seconds = notebook_vectors(db, texts)
     db.execute("DELETE FROM notebook WHERE length(sparsevec_send(vector)) > 12 + 8 * 1000")  # HNSW's limit
-    seconds = encoded - started, copied - encoded, build_index(db, "notebook", "sparsevec")
+    seconds += (build_index(db, "notebook", "sparsevec"),)
     db.execute("DROP TABLE notebook")
     return seconds

@@ -1,4 +1,4 @@
-"""Each SQL call beside the hand-written pgvector query and beside SciPy in process (FAISS for dense vectors).
+"""Each SQL call beside the hand-written pgvector query and beside SciPy or NumPy in process; and the fit.
 
 make bench ARGS="serving recipes papers dense"
 """
@@ -12,12 +12,11 @@ import numpy as np
 import psycopg
 from scipy.sparse import csr_array
 
-from pycbf.jobs.fit import fit
 from pycbf.loading.files import load_frame
 from pycbf.store.reading import read_vectors
 from pycbf.store.registry import lookup
 from pycbf.store.statements import transaction
-from tests.benchmarks import peers_in_sql, workloads
+from tests.benchmarks import jobs, peers_in_sql, workloads
 from tests.benchmarks.timing import Timing, timed
 
 RECALL = 0.99
@@ -169,17 +168,22 @@ def after_fit(db, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=["recipes", "papers"])
-    for name in parser.parse_args().sets:
-        work = workloads.workload(name)
-        print(f"\n{name}: {len(work.items):,} items, {work.heavy:,} users, {len(work.likes):,} likes\n\n{HEADER}")
+    parser.add_argument("sets", nargs="*", default=["recipes", "papers"], help="recipes, papers or dense")
+    parser.add_argument("--items", type=int, help="grow or shrink recipes or dense to this many")
+    parser.add_argument("--users", type=int, default=10_000, help="how many to generate")
+    given = parser.parse_args()
+    for name in given.sets:
+        work = workloads.workload(name, given.items, given.users)
+        print(f"\n{name}: {len(work.items):,} items, {work.heavy:,} users, {len(work.likes):,} likes")
         with workloads.server() as dsn:
             workloads.load(dsn, work)
+            jobs.compare_fit(dsn, work)
             with psycopg.connect(dsn, autocommit=True) as db:
-                fit(db, "bench")
-                truth, _ = after_fit(db, work)
+                truth, seconds = after_fit(db, work)
                 db.execute("CHECKPOINT")
+            print(f"HNSW build on our vectors: {seconds:.1f} s\n\n{HEADER}")
             compare(dsn, work, truth)
+            jobs.compare_upkeep(dsn)
 
 
 if __name__ == "__main__":
