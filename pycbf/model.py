@@ -51,21 +51,15 @@ class Model:
     def ranker(self, blended: bool) -> Ranker:
         return self._blend_ranker if blended else self._content_ranker
 
-    def neighbours(
-        self,
-        blended: bool,
-        size: int,
-        rows: NDArray[np.intp] | None = None,
-        advance: Advance = lambda done: None,
-    ) -> Rankings:
-        """For each item, or each of `rows`, the items that a like of it raises most."""
-        queries = self.vectors if rows is None else self.vectors[rows]
-        if blended:
-            liked = np.arange(len(self.catalogue)) if rows is None else rows
-            queries = self._scorer(
-                likes_of(list(liked[:, None]), len(self.catalogue)), kind=_OneMoreLike
-            ).factorised()[0]
-        return self.ranker(blended).rank_for_items(queries, size, rows, advance)
+    def as_liked(self, blended: bool) -> Vectors:
+        """For each item, the query for the items that a like of it raises most."""
+        if not blended:
+            return self.vectors
+        each = likes_of(list(np.arange(len(self.catalogue))[:, None]), len(self.catalogue))
+        return self._scorer(each, kind=_OneMoreLike).factorised()[0]
+
+    def neighbours(self, blended: bool, size: int, advance: Advance = lambda done: None) -> Rankings:
+        return self.ranker(blended).rank_for_items(self.as_liked(blended), size, advance)
 
     def rank_newcomers(self, blended: bool, likes: list[NDArray[np.intp]], size: int) -> Rankings:
         """The best items for users who have just these likes, and whom training has not seen."""

@@ -56,18 +56,10 @@ class Ranker:
             _merge(found, members, rankings, asking)
         return rankings
 
-    def rank_for_items(
-        self,
-        queries: Vectors,
-        size: int,
-        rows: NDArray[np.intp] | None = None,
-        advance: Advance = lambda done: None,
-    ) -> Rankings:
-        """The same where each query stands for an item, by default every one, which is left out of its own list."""
-        itself, tenants = eye_array(len(self.catalogue), dtype=np.bool_, format="csr"), self.catalogue.tenants
-        if rows is not None:
-            itself, tenants = itself[rows], [tenants[row] for row in rows]
-        return self.rank(queries, tenants, size, itself, advance)
+    def rank_for_items(self, queries: Vectors, size: int, advance: Advance) -> Rankings:
+        """The same with a query for each item, which is left out of its own list."""
+        itself = eye_array(len(self.catalogue), dtype=np.bool_, format="csr")
+        return self.rank(queries, self.catalogue.tenants, size, itself, advance)
 
     def _index(self, tenant: str) -> list[Index]:
         """One for the tenant's listed items, and one for its dormant items if it has any."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import typer
 
-from pycbf.cli import demo, export, load, quality, recommend, recommenders, server
+from pycbf.cli import demo, export, load, quality, recommend, recommenders, server, upkeep
 from pycbf.errors import CbfError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -18,7 +18,10 @@ COMMANDS: list[Callable[..., None]] = [
     load.load,
     recommenders.create,
     recommenders.fit,
+    upkeep.sync,
     recommenders.refresh,
+    upkeep.status,
+    upkeep.forget,
     recommend.recommend,
     export.export,
     quality.evaluate,

@@ -3,7 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import psycopg
@@ -19,12 +21,14 @@ from pycbf.client.tables import SQL, Table
 from pycbf.errors import CbfError
 from pycbf.progress import Progress
 from pycbf.store.install import install, installed
+from pycbf.store.registry import fitted_names
 from pycbf.store.statements import statement
 
 if TYPE_CHECKING:
     import pandas
     import polars
 
+    from pycbf.jobs.sync import SyncReport
     from pycbf.loading import Loaded
 
 
@@ -156,6 +160,37 @@ class Database:
     def recommender(self, name: str) -> Recommender:
         """An existing recommender."""
         return Recommender(self._session, name)
+
+    def status(self) -> Rows:
+        """The rows of `cbf.status`: how each recommender is doing."""
+        self.require_cbf()
+        return self.query(statement(SQL / "statuses.sql"))
+
+    def sync(self) -> "list[SyncReport]":
+        """Sync every fitted recommender."""
+        self.require_cbf()
+        with self._session.job() as connection:
+            names = fitted_names(connection)
+        return [self.recommender(name).sync() for name in names]
+
+    def watch(
+        self,
+        name: str | None = None,
+        *,
+        interval: float = 0.5,
+        stop: Event | None = None,
+        on_sync: "Callable[[SyncReport], object]" = lambda report: None,
+    ) -> None:
+        """Keep one recommender in sync, or every fitted one, until `stop` is set. Errors become notes."""
+        from pycbf.jobs.watch import watch
+
+        if self._server is None:
+            raise CbfError("watch cannot reconnect on your connection", "Give pycbf.connect() a connection string.")
+        self.require_cbf()
+        if name is not None:
+            self.recommender(name)  # a wrong name is no error to outlast
+        reconnect = partial(open_connection, self._server.dsn)
+        watch(reconnect, name, self.progress, interval=interval, stop=stop or Event(), on_sync=on_sync)
 
     def _index_interactions(self, name: str) -> list[str]:
         [missing] = self._session.rows(statement(SQL / "missing_index.sql"), {"name": name}).column("statement")

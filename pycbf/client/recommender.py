@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pycbf.jobs.export import ExportReport
     from pycbf.jobs.fit import FitReport
     from pycbf.jobs.refresh import RefreshReport
+    from pycbf.jobs.sync import SyncReport
     from pycbf.models.options import Strategy
 
 
@@ -49,6 +50,23 @@ class Recommender:
 
         with self._session.job() as connection:
             return refresh(connection, self.name, progress=self._session.progress)
+
+    def sync(self) -> "SyncReport":
+        """Take in new, edited and deleted items, without a fit."""
+        from pycbf.jobs.sync import sync
+
+        with self._session.job() as connection:
+            return sync(connection, self.name, progress=self._session.progress)
+
+    def status(self) -> dict[str, Any]:
+        """Its row of `cbf.status`."""
+        self.definition = self._look_up()
+        return self._session.rows(statement(tables.SQL / "status.sql"), [self.name], prepare=False)[0]
+
+    def forget(self, user_id: Id) -> None:
+        """Erase all that is stored about a user. Deleting their interactions is up to you."""
+        with self._session.job():
+            self._session.rows(self.definition.statement(tables.SQL / "forget.sql"), as_array([user_id]))
 
     def evaluate(
         self,

@@ -10,6 +10,7 @@ from pycbf.errors import CbfError
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
 from pycbf.jobs.effort import draw_trials, least_effort
+from pycbf.jobs.runs import recorded
 from pycbf.layout import nearby_order
 from pycbf.model import Model
 from pycbf.models.options import StrategyOptions
@@ -36,12 +37,14 @@ class FitReport:
     seconds: float
 
 
+@recorded
 def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitReport:
     """Compute first, holding no lock; then replace the model in one transaction."""
     started = time.perf_counter()
     recommender = lookup(connection, name)
     fields, options = parse_fields(recommender.fields), strategy_options(recommender.options)
     with progress.step("Reading"), job_transaction(connection) as cursor:
+        turn = one_row(cursor, recommender, "last_forgetting")[0]
         sizes = Sizes(*one_row(cursor, recommender, "sizes"))
         threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
         catalogue, columns = read_items(cursor, recommender, recommender.fields)
@@ -87,6 +90,7 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         efforts = [least_effort(writer, some) for some in trials]
         writer.run("write_effort", [efforts[0], efforts[1] if model.blends else None])
         writer.run("refresh")
+        writer.run("erase_forgotten", [turn])
     vacuum(connection, recommender)
     return FitReport(
         name,

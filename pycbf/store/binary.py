@@ -86,6 +86,14 @@ def packed_integers(rows: NDArray[np.int32], lengths: NDArray[np.intp]) -> Itera
             yield row[: 5 + 2 * size].tobytes()
 
 
+def unpacked_integers(arrays: Sequence[bytes], width: int | None = None) -> NDArray[np.int32]:
+    """A row for each integer[], padded with 0 to `width`, by default to the longest."""
+    bodies = [array[20:] for array in arrays]
+    size = max(map(len, bodies)) if width is None else 8 * width
+    words = np.frombuffer(b"".join(body.ljust(size, b"\0") for body in bodies), ">i4")
+    return words[1::2].astype(np.int32).reshape(len(arrays), size // 8)
+
+
 def unpacked_floats(array: Buffer, size: int = 4) -> NDArray[Any]:
     """A one-dimensional array of real (`size` 4) or double precision (8) without NULLs."""
     elements = np.frombuffer(array[20:], np.dtype([("size", ">i4"), ("value", f">f{size}")]))

@@ -12,7 +12,7 @@ from psycopg.rows import tuple_row
 from psycopg.types.json import Jsonb
 
 from pycbf.catalogue import Catalogue, Key, Snapshot, Users
-from pycbf.errors import CbfError
+from pycbf.features.columns import ItemError
 from pycbf.histories import Histories
 from pycbf.store.binary import RealArrayLoader, unpacked_floats, unpacked_vectors
 from pycbf.store.registry import Recommender
@@ -21,11 +21,15 @@ from pycbf.vectors import Vectors
 
 
 class State(NamedTuple):
-    """Two reads that give the same state saw the same vectors."""
-
     last_slot: int
     like_threshold: float | None
     fitted_at: datetime
+    linked_slot: int
+
+    @property
+    def version(self) -> tuple[datetime, int]:
+        """Two reads that give the same version saw the same vectors."""
+        return self.fitted_at, self.last_slot
 
 
 class Sizes(NamedTuple):
@@ -35,6 +39,10 @@ class Sizes(NamedTuple):
 
 def one_row(cursor: Cursor, recommender: Recommender, file: str) -> tuple[Any, ...]:
     return cursor.execute(recommender.statement(file)).fetchall()[0]
+
+
+def read_state(cursor: Cursor, recommender: Recommender) -> State:
+    return State(*one_row(cursor, recommender, "state"))
 
 
 def streamed(
@@ -66,9 +74,10 @@ def read_items(
     keys, tenants, digests, eligible, unexpired, *content = columns
     for key, following in pairwise(keys):
         if key == following:
-            raise CbfError(
+            raise ItemError(
                 f"{recommender.items} has more than one row with {recommender.item_key} = {key}",
                 "Each item needs a key of its own. Remove the duplicates, or name another item_key.",
+                key,
             )
     is_eligible, is_unexpired = np.array(eligible, bool), np.array(unexpired, bool)
     catalogue = Catalogue(
@@ -82,10 +91,10 @@ def read_items(
     return catalogue, dict(zip(names, content, strict=True))
 
 
-def read_vectors(cursor: Cursor, recommender: Recommender) -> tuple[Catalogue, Vectors]:
-    """The stored items, in key order."""
+def read_vectors(cursor: Cursor, recommender: Recommender, after: int = -1) -> tuple[Catalogue, Vectors]:
+    """The stored items with a slot above `after`, in key order."""
     features, width = one_row(cursor, recommender, "shape")
-    columns = list(zip(*streamed(cursor, recommender.statement("vectors")), strict=True)) or [()] * 8
+    columns = list(zip(*streamed(cursor, recommender.statement("vectors"), [after]), strict=True)) or [()] * 8
     keys, slots, tenants, digests, listed, dormant, sparse, dense = columns
     catalogue = Catalogue(
         list(keys),
@@ -129,8 +138,3 @@ def read_users(
         joined(times, np.float64) if recommender.time_column else None,
     )
     return Users(snapshots, histories.where(histories.items >= 0))
-
-
-def read_stale_users(cursor: Cursor, recommender: Recommender) -> list[Key]:
-    """The users whose shortlist is missing, or was ranked for another history or other vectors."""
-    return [key for (key,) in cursor.execute(recommender.statement("stale_users"))]

@@ -51,3 +51,10 @@ def lookup(connection: Connection, name: str) -> Recommender:
     except psycopg.errors.UndefinedObject as error:
         raise CbfError(error.diag.message_primary or "", error.diag.message_hint or "") from None
     return Recommender(**{field.name: definition[field.name] for field in fields(Recommender)})
+
+
+def fitted_names(connection: Connection) -> list[str]:
+    """The recommenders that this role may use and that have a model."""
+    with transaction(connection) as cursor:
+        names = [name for (name,) in cursor.execute(statement("names")).fetchall()]
+        return [name for name in names if cursor.execute(statement("is_fitted", model=f"cbf_{name}")).fetchall()[0][0]]

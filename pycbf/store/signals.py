@@ -3,9 +3,10 @@
 import io
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from psycopg.types.json import Jsonb
 from scipy.sparse import csr_array
 
@@ -24,6 +25,12 @@ from pycbf.vectors import Vectors
 ITEM_COLUMNS = {
     "origin": "int4", "warmth": "float4", "prior": "float4", "links": RAW, "factors": RAW, "history_factors": RAW,
 }  # fmt: skip
+
+
+class Training(NamedTuple):
+    options: StrategyOptions
+    content_map: ContentMap
+    rate: float
 
 
 def item_values(signals: Signals | None, rows: Any) -> Iterator[Sequence[Any]]:
@@ -64,33 +71,38 @@ def write_training(
             )
 
 
-def read_signals(
-    cursor: Cursor, recommender: Recommender, vectors: Vectors
-) -> tuple[StrategyOptions, Signals | None]:
-    """The options as trained, but with today's strategy; and the items' signals, in key order, without any user's."""
+def read_training(cursor: Cursor, recommender: Recommender) -> Training | None:
     trained = cursor.execute(recommender.statement("training"), binary=True).fetchone()
     if trained is None:
-        return StrategyOptions(), None
+        return None
     settings, arrays, rate = trained
-    options = StrategyOptions.model_validate(
-        settings | {"strategy": recommender.options.get("strategy", "content")}
-    )
     content_map = ContentMap(**np.load(io.BytesIO(arrays), allow_pickle=False))
+    return Training(StrategyOptions.model_validate(settings), content_map, rate)
+
+
+def read_signals(
+    cursor: Cursor, recommender: Recommender, vectors: Vectors, after: int = -1
+) -> tuple[StrategyOptions, Signals | None, NDArray[np.int32]]:
+    """The options as trained; and for the items of `read_vectors`, the signals, with links from origins, and origins."""
+    if (training := read_training(cursor, recommender)) is None:
+        return StrategyOptions(), None, np.empty(0, np.int32)
+    options, content_map, rate = training
     width = len(content_map.offset) - 1
-    columns = list(zip(*streamed(cursor, recommender.statement("signals")), strict=True)) or [()] * 6
+    columns = list(zip(*streamed(cursor, recommender.statement("signals"), [after]), strict=True)) or [()] * 6
     origins, warmth, prior, links, factors, history_factors = columns
     as_candidate = unpacked_vectors(list(zip(links, factors, strict=True)), DIMENSIONS, width)
     as_liked = unpacked_vectors([(None, packed) for packed in history_factors], 0, width)
-    return options, Signals(
+    signals = Signals(
         coefficients=vectors[:0],
         rate=rate,
-        links=_by_row(as_candidate.sparse, np.array(origins, np.int32)),
+        links=as_candidate.sparse,
         history_factors=as_liked.dense,
         factors=as_candidate.dense,
         prior=np.array(prior, np.float32),
         warmth=np.array(warmth, np.float32),
         content_map=content_map,
     )
+    return options, signals, np.array(origins, np.int32)
 
 
 def read_coefficients(cursor: Cursor, recommender: Recommender, users: Users, vectors: Vectors) -> Vectors:
@@ -110,7 +122,7 @@ def read_coefficients(cursor: Cursor, recommender: Recommender, users: Users, ve
     return Vectors(learned.sparse + step.sparse, learned.dense + step.dense)
 
 
-def _by_row(links: csr_array, origins: Any) -> csr_array:
+def by_row(links: csr_array, origins: Any) -> csr_array:
     """Links from today's rows instead of from origins. An origin of -1 is none."""
     width = max(links.indices.max(initial=0), origins.max(initial=0)) + 1
     known = np.flatnonzero(origins >= 0)

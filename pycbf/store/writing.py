@@ -48,12 +48,15 @@ class Writer:
         rows = encoder.features.select(list(_FEATURE_COLUMNS)).with_row_index("ordinal").iter_rows()
         self.copy("features", {"ordinal": "int4"} | _FEATURE_COLUMNS, rows)
 
-    def vectors(self, model: Model, rows: NDArray[np.intp]) -> None:
-        """Some rows of the catalogue, in the order given."""
-        columns = {
+    @property
+    def vector_columns(self) -> dict[str, str]:
+        return {
             "slot": "int4", "listed": "bool", "digest": "int8", "item_id": self.recommender.item_type,
             "tenant": "text", "sparse": RAW, "dense": RAW,
-        }  # fmt: skip
+        } | ITEM_COLUMNS  # fmt: skip
+
+    def vectors(self, model: Model, rows: NDArray[np.intp]) -> None:
+        """Some rows of the catalogue, in the order given."""
         items = model.catalogue
         slots, listed = items.slots.tolist(), items.listed.tolist()
         parts = (
@@ -74,7 +77,7 @@ class Writer:
                 strict=True,
             )
         )
-        self.copy("vectors", columns | ITEM_COLUMNS, parts)
+        self.copy("vectors", self.vector_columns, parts)
 
     def neighbours(
         self, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings
@@ -132,4 +135,5 @@ def vacuum(connection: Connection, recommender: Recommender) -> None:
 
 def _packed(catalogue: Catalogue, rankings: Rankings) -> tuple[Iterator[bytes], Iterator[bytes]]:
     lengths = np.count_nonzero(rankings.scores, axis=1)
-    return packed_integers(catalogue.slots[rankings.rows], lengths), packed_integers(rankings.scores, lengths)
+    slots = np.append(catalogue.slots, np.int32(0))  # padding points at row 0, even if every item was deleted
+    return packed_integers(slots[rankings.rows], lengths), packed_integers(rankings.scores, lengths)

@@ -11,6 +11,7 @@ from psycopg.types.json import Jsonb
 
 from pycbf.jobs.fit import fit
 from pycbf.jobs.refresh import refresh
+from pycbf.jobs.sync import sync
 
 JSON_ARGUMENTS = {"filter", "boost", "max_per", "fields", "options"}
 
@@ -41,6 +42,9 @@ class Api:
 
     def refresh(self):
         return refresh(self.db, self.name)
+
+    def sync(self):
+        return sync(self.db, self.name)
 
     def refresh_in_sql(self):
         self.db.execute(f"CALL {self.name}.refresh()")

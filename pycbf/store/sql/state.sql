@@ -1,1 +1,1 @@
-SELECT s.last_slot, s.like_threshold, s.fitted_at FROM _model_.fitted() AS s;
+SELECT s.last_slot, s.like_threshold, s.fitted_at, s.linked_slot FROM _model_.fitted() AS s;

@@ -1,0 +1,1 @@
+CALL _api_.forget(%s::text::_user_key_);

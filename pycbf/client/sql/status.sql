@@ -1,0 +1,1 @@
+SELECT * FROM cbf.status AS s WHERE s.name = %s;

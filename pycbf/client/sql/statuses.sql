@@ -1,0 +1,1 @@
+SELECT * FROM cbf.status AS s ORDER BY s.name;

@@ -1,0 +1,1 @@
+SELECT u.user_id FROM _model_.changed_users() AS u;

@@ -1,0 +1,1 @@
+DELETE FROM _model_.rejects WHERE item_id = ANY(%s::_item_key_[]);

@@ -1,0 +1,1 @@
+SELECT e.fields, e.state FROM _model_.encoder AS e;

@@ -1,0 +1,1 @@
+CALL _model_.erase_forgotten(%s);

@@ -1,0 +1,1 @@
+SELECT _model_.last_forgetting();

@@ -1,0 +1,1 @@
+SELECT n.name FROM cbf._names() AS n (name);

@@ -1,0 +1,1 @@
+CALL _model_.record_run(%s, %s, %s, %s);
