@@ -108,7 +108,7 @@ DECLARE
 BEGIN
     IF definition ->> 'rating_column' IS NOT NULL THEN
         rating := cbf._column_for(log, definition ->> 'rating_column', 'rating_column', '{number, boolean}');
-        rating := format('nullif(%s::float8, ''NaN'')', rating || CASE (cbf._column(log, definition ->> 'rating_column')).type
+        rating := format('CASE WHEN abs(%1$s::float8) < 1e30 THEN %1$s::float8 END', rating || CASE (cbf._column(log, definition ->> 'rating_column')).type
             WHEN 'boolean'::regtype THEN '::int' WHEN 'real'::regtype THEN '::numeric' ELSE '' END);
     END IF;
     IF definition ->> 'time_column' IS NOT NULL THEN
