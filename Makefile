@@ -3,7 +3,7 @@ PYTHON ?= python3
 PG_CONFIG ?= pg_config
 VENV ?= .venv
 
-.PHONY: help demo test lint bench install
+.PHONY: help demo test lint bench install freeze
 .NOTPARALLEL:
 
 help:
@@ -12,6 +12,7 @@ help:
 	@echo 'make lint     check the Python and the SQL'
 	@echo 'make bench    run the benchmarks (ARGS name them)'
 	@echo 'make install  copy the extension into the PostgreSQL of PG_CONFIG, under DESTDIR'
+	@echo 'make freeze   list this version as released, after which its SQL may not change'
 
 demo: $(VENV)/.has-package
 	@$(VENV)/bin/pycbf demo $(ARGS)
@@ -32,6 +33,9 @@ install:
 	@share=$$("$(PG_CONFIG)" --sharedir) || { \
 	  echo 'Name your PostgreSQL: make install PG_CONFIG=/path/to/pg_config' >&2; exit 1; }; \
 	$(PYTHON) pycbf/store/scripts.py "$(DESTDIR)$$share/extension"
+
+freeze: $(VENV)/.has-package
+	$(VENV)/bin/python -c 'from pycbf.store.scripts import freeze; freeze()'
 
 $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

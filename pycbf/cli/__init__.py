@@ -15,6 +15,7 @@ from pycbf.errors import CbfError
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     server.install,
+    server.upgrade,
     load.load,
     recommenders.create,
     recommenders.fit,

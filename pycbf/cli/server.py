@@ -1,4 +1,4 @@
-"""Commands about the server: install, psql and stop."""
+"""Commands about the server: install, upgrade, psql and stop."""
 
 import os
 import shutil
@@ -47,6 +47,22 @@ def install(
         with database(dsn, quiet) as db:
             db.install()
             db.progress.note(f'cbf is ready in the database "{db.connection.info.dbname}".')
+
+
+def upgrade(dsn: Dsn = None, quiet: Quiet = False) -> None:
+    """Bring cbf and your recommenders to the version of this pycbf, keeping their models.
+
+    For an extension, first copy its new files to the server with `pycbf install --extension`.
+
+    \b
+    Example:
+      pycbf upgrade --dsn postgresql://me@localhost/shop
+    """
+    from pycbf.store.scripts import version
+
+    with database(dsn, quiet) as db:
+        db.upgrade()
+        db.progress.note(f'cbf is at version {version()} in the database "{db.connection.info.dbname}".')
 
 
 def psql(

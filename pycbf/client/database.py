@@ -20,7 +20,7 @@ from pycbf.client.session import Parameters, Query, Session
 from pycbf.client.tables import SQL, Table
 from pycbf.errors import CbfError
 from pycbf.progress import Progress
-from pycbf.store.install import install, installed
+from pycbf.store.install import install, installed, upgrade
 from pycbf.store.registry import fitted_names
 from pycbf.store.statements import statement
 
@@ -96,6 +96,11 @@ class Database:
         """Install cbf without extension files, unless the database has it already."""
         with self._session.job() as connection:
             install(connection)
+
+    def upgrade(self) -> None:
+        """Bring cbf, and the recommenders that this role owns, to the version of this package."""
+        with self._session.job() as connection:
+            upgrade(connection)
 
     def require_cbf(self) -> None:
         """Raise unless the database has cbf."""

@@ -8,7 +8,7 @@ from pycbf.embedded.cluster import Cluster
 from pycbf.embedded.programs import DEFAULT_VERSION, VERSIONS, programs, programs_folder
 from pycbf.embedded.system import home, locked, readable_by_all
 from pycbf.progress import SILENT, Progress
-from pycbf.store.install import install_extension, installed
+from pycbf.store.install import install_extension, is_behind, release, upgrade
 
 
 def chosen_version() -> str:
@@ -22,10 +22,15 @@ def start(progress: Progress = SILENT) -> Cluster:
     cluster = _cluster(version)
     cluster.start()
     with locked(cluster.folder), psycopg.connect(cluster.dsn, autocommit=True) as connection:
-        if not installed(connection):
+        found = release(connection)
+        if not found or is_behind("cbf in the embedded server", found):
             with readable_by_all():
                 install_extension(str(cluster.bin("pg_config")))
-            connection.execute("CREATE EXTENSION cbf CASCADE")
+            if found:
+                upgrade(connection)
+                progress.note(f"Upgraded the embedded server from cbf {found}.")
+            else:
+                connection.execute("CREATE EXTENSION cbf CASCADE")
     return cluster
 
 

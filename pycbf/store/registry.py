@@ -8,7 +8,7 @@ import psycopg
 from psycopg import sql
 
 from pycbf.errors import CbfError
-from pycbf.store.install import installed
+from pycbf.store.install import release, require_current
 from pycbf.store.statements import Connection, statement, transaction
 
 
@@ -40,16 +40,18 @@ class Recommender:
 
 
 def lookup(connection: Connection, name: str) -> Recommender:
-    if not installed(connection):
+    if not (version := release(connection)):
         raise CbfError(
             f'cbf is not installed in database "{connection.info.dbname}"',
             "Run `pycbf install`, or CREATE EXTENSION cbf CASCADE.",
         )
+    require_current("cbf in this database", version)
     try:
         with transaction(connection) as cursor:
             definition = cursor.execute(statement("definition"), [name]).fetchall()[0][0]
     except psycopg.errors.UndefinedObject as error:
         raise CbfError(error.diag.message_primary or "", error.diag.message_hint or "") from None
+    require_current(f'recommender "{name}"', definition["release"])
     return Recommender(**{field.name: definition[field.name] for field in fields(Recommender)})
 
 

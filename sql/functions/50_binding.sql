@@ -80,12 +80,17 @@ BEGIN ATOMIC
     FROM jsonb_object_keys(fields) AS f (name), cbf._column(relation, f.name) AS c;
 END;
 
+-- The policies compare the keys that the binding returns, so no type of the caller's may stand in for theirs.
+CREATE OR REPLACE FUNCTION cbf._key_cast(type text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE type WHEN 'bigint' THEN type ELSE 'pg_catalog.' || type END;
+
 CREATE OR REPLACE FUNCTION cbf._items_body(definition jsonb, item jsonb) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT format(
         'SELECT %1$s::%2$s, %3$s, %4$s, %5$s, %6$s, %7$s FROM %8$s AS i WHERE ($1 AND %1$s IS NOT NULL) OR %1$s = $2',
-        item ->> 'key', definition ->> 'item_type', item ->> 'tenant', item ->> 'group', item ->> 'born',
+        item ->> 'key', cbf._key_cast(definition ->> 'item_type'), item ->> 'tenant', item ->> 'group', item ->> 'born',
         item ->> 'eligible', item ->> 'unexpired', definition ->> 'items'
     );
 END;
@@ -147,10 +152,10 @@ BEGIN
     END IF;
 
     RETURN format(
-        'SELECT %1$s::%2$s, %3$s::%4$s, %5$s, %6$s, %7$s, %8$s, %9$s, %10$s, hash_record_extended(ROW(%11$s), %15$s) '
+        'SELECT %1$s::%2$s, %3$s::%4$s, %5$s, %6$s, %7$s, %8$s, %9$s, %10$s, pg_catalog.hash_record_extended(ROW(%11$s), %15$s) '
         'FROM %12$s AS i%13$s WHERE (($1 AND %1$s IS NOT NULL) OR %1$s = $2) AND %3$s IS NOT NULL '
         'AND (($1 AND %5$s IS NOT NULL) OR %14$s)',
-        who, definition ->> 'user_type', what, definition ->> 'item_type', tenant,
+        who, cbf._key_cast(definition ->> 'user_type'), what, cbf._key_cast(definition ->> 'item_type'), tenant,
         coalesce(rating, 'NULL::float8'), coalesce(moment, 'NULL::timestamptz'), coalesce(strength, '1::float8'),
         coalesce(hides, 'true'), coalesce(recent, 'true'),
         concat_ws(', ', what, rating, moment, strength, hides, recent),

@@ -34,9 +34,31 @@ CREATE OR REPLACE FUNCTION cbf._lock(name text) RETURNS void
 LANGUAGE sql
 RETURN pg_advisory_xact_lock(hashtextextended('cbf.' || name, 0));
 
--- Run one of the scripts of sql/recommender with its tokens replaced.
-CREATE OR REPLACE FUNCTION cbf._run(script text, definition jsonb) RETURNS void
-LANGUAGE plpgsql SET client_min_messages = warning AS $$
+CREATE OR REPLACE FUNCTION cbf._owner(name text) RETURNS regrole
+LANGUAGE sql STABLE
+RETURN (SELECT n.nspowner::regrole FROM pg_namespace AS n WHERE n.nspname = 'cbf_' || name);
+
+-- The definition of a recommender that the caller is about to change.
+CREATE OR REPLACE FUNCTION cbf._owned(name text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    definition jsonb;
+BEGIN
+    PERFORM cbf._definition(name);
+    IF NOT pg_has_role(cbf._owner(name), 'USAGE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %I does not own recommender "%s"', current_user, name),
+            HINT = format('Connect as %s, or as a member of that role.', cbf._owner(name));
+    END IF;
+    PERFORM cbf._lock(name);
+    definition := cbf._definition(name);
+    RETURN definition;
+END
+$$;
+
+-- One of the scripts of sql/recommender, with its tokens replaced.
+CREATE OR REPLACE FUNCTION cbf._filled(script text, definition jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     token text;
     replacement text;
@@ -51,7 +73,7 @@ BEGIN
     LOOP
         script := regexp_replace(script, '\m' || token || '\M', replace(replacement, '\', '\\'), 'g');
     END LOOP;
-    EXECUTE script;
+    RETURN script;
 END
 $$;
 
@@ -95,13 +117,64 @@ BEGIN
 END
 $$;
 
--- Store a definition, and write the recommender's functions for it.
-CREATE OR REPLACE FUNCTION cbf._define(definition jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
+-- The function script without its views and policies, as replacing those would lock readers out.
+CREATE OR REPLACE FUNCTION cbf._unguarded_script() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN regexp_replace(cbf._function_script(), '^(CREATE OR REPLACE VIEW|DROP POLICY|CREATE POLICY)[^;]*;', '', 'gw');
+
+-- Bring a recommender's schemas from nothing, or from an earlier release, to this one. `version` counts the table
+-- scripts that have run, and `guards` tells whether the views and policies have changed.
+-- The timeout is below the usual deadlock_timeout, so that a clash with a reader ends the upgrade and not the read.
+CREATE OR REPLACE FUNCTION cbf._build(definition jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+DECLARE
+    name text := definition ->> 'name';
+    done int := coalesce((definition -> 'version')::int, 0);
+    known oid[] := ARRAY(SELECT m.oid FROM cbf._members(name) AS m);
+    current jsonb := jsonb_build_object('release', cbf._release(), 'version', cardinality(cbf._table_scripts()), 'guards', (
+        SELECT hashtextextended(string_agg(g::text, ''), 0)::text
+        FROM regexp_matches(cbf._function_script(), '^CREATE (?:OR REPLACE VIEW|POLICY)[^;]*', 'gw') AS g
+    ));
+    script text := format('SELECT cbf._bind(%L);', definition || current) || cbf._filled(
+        CASE WHEN definition @> (current - 'release') THEN cbf._unguarded_script() ELSE cbf._function_script() END, definition
+    );
 BEGIN
-    PERFORM cbf._bind(definition);
-    PERFORM cbf._run(cbf._function_script(), definition);
+    IF string_to_array(definition ->> 'release', '.')::int[] > string_to_array(cbf._release(), '.')::int[] THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('recommender "%s" is from cbf %s, and this is %s', name, definition ->> 'release', cbf._release()),
+            HINT = 'Upgrade cbf first: pycbf upgrade, or ALTER EXTENSION cbf UPDATE.';
+    END IF;
+    EXECUTE cbf._filled(array_to_string((cbf._table_scripts())[done + 1:], E'\n'), definition);
+    IF done = 0 THEN
+        EXECUTE script;
+    ELSE
+        PERFORM cbf._rerun(script, ARRAY[name, 'cbf_' || name]);
+    END IF;
+    PERFORM cbf._secure(name, known);
+    RETURN definition || current;
+END
+$$;
+
+-- Store a definition, and write the recommender's functions for it. That is done as its owner, whoever asks.
+CREATE OR REPLACE FUNCTION cbf._define(definition jsonb) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    caller text := current_setting('role');
+    owner text := nullif(pg_get_userbyid(cbf._owner(definition ->> 'name')), current_user);
+BEGIN
+    IF owner IS NOT NULL THEN
+        PERFORM set_config('role', owner, TRUE);
+    END IF;
+    IF definition ->> 'release' = cbf._release() THEN
+        PERFORM cbf._bind(definition);
+        EXECUTE cbf._filled(cbf._unguarded_script(), definition);
+    ELSE
+        definition := cbf._build(definition);
+    END IF;
     EXECUTE format('CALL %I.define($1)', 'cbf_' || (definition ->> 'name')) USING definition;
+    IF owner IS NOT NULL THEN
+        PERFORM set_config('role', caller, TRUE);
+    END IF;
 END
 $$;
 
@@ -159,11 +232,11 @@ BEGIN
     definition := cbf._checked(jsonb_build_object(
         'name', name, 'items', items, 'item_key', item_key, 'fields', fields, 'options', coalesce(options, '{}'),
         'interactions', interactions, 'user_column', user_column, 'item_column', item_column,
-        'rating_column', rating_column, 'time_column', time_column, 'version', cardinality(cbf._table_scripts())
+        'rating_column', rating_column, 'time_column', time_column
     ));
 
     EXECUTE format('CREATE SCHEMA %I; CREATE SCHEMA %I', name, 'cbf_' || name);
-    PERFORM cbf._run(array_to_string(cbf._table_scripts(), E'\n'), definition);
+    PERFORM cbf._secure(name, '{}');
     PERFORM cbf._define(definition);
     IF cbf._missing_index(definition) IS NOT NULL THEN
         RAISE NOTICE 'every call reads all of % until it has an index on its users', definition ->> 'interactions'
@@ -175,23 +248,32 @@ $$;
 COMMENT ON FUNCTION cbf.create_recommender IS
 'Create the schema `name`, with recommend() and its kin, over a table of items and a table of interactions. Then run: pycbf fit NAME';
 
+-- A definition with its fields replaced and its options merged, checked.
+CREATE OR REPLACE FUNCTION cbf._changed(was jsonb, fields jsonb, options jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM cbf._check(coalesce(options, '{}'), '{"type": "object"}', 'options');
+    RETURN cbf._checked(was || jsonb_build_object(
+        'fields', coalesce(fields, was -> 'fields'), 'options', (was -> 'options') || coalesce(options, '{}')
+    ));
+END
+$$;
+
 CREATE OR REPLACE FUNCTION cbf.alter_recommender(name text, fields jsonb DEFAULT NULL, options jsonb DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    was jsonb;
-    definition jsonb;
+    was jsonb := cbf._owned(name);
+    definition jsonb := cbf._changed(was, fields, options);
 BEGIN
-    PERFORM cbf._lock(name);
-    was := cbf._definition(name);
-    PERFORM cbf._check(coalesce(options, '{}'), '{"type": "object"}', 'options');
-    definition := cbf._checked(was || jsonb_build_object(
-        'fields', coalesce(fields, was -> 'fields'), 'options', (was -> 'options') || coalesce(options, '{}')
-    ));
     IF definition #> '{options, tenant_column}' IS DISTINCT FROM was #> '{options, tenant_column}' THEN
         RAISE feature_not_supported USING
             MESSAGE = 'tenant_column cannot be changed',
-            HINT = 'Create another recommender with the new tenant_column.';
+            HINT = 'Use cbf.rebind(), and then fit again.';
+    ELSIF definition - 'fields' - 'options' <> was - 'fields' - 'options' THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('a key of recommender "%s" has changed its type', name),
+            HINT = format('Run SELECT cbf.rebind(%L), and then fit again.', name);
     END IF;
     PERFORM cbf._define(definition);
     IF definition -> 'fields' <> was -> 'fields' OR options ?| ARRAY(SELECT jsonb_array_elements_text(cbf._settings() -> 'trained')) THEN
@@ -203,6 +285,14 @@ $$;
 
 COMMENT ON FUNCTION cbf.alter_recommender IS
 'Replace a recommender''s fields (from the next fit), or change the options given (at once; null removes one).';
+
+-- The names that cbf uses in the schema that applications call.
+CREATE OR REPLACE FUNCTION cbf._own_names() RETURNS SETOF text
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT r.groups[1]
+    FROM regexp_matches(cbf._function_script() || cbf._table_scripts()::text, '\m_api_\.(\w+)', 'g') AS r (groups);
+END;
 
 -- The objects outside a recommender's two schemas that dropping them would take along.
 CREATE OR REPLACE FUNCTION cbf._dependents(name text) RETURNS SETOF text
@@ -234,28 +324,30 @@ BEGIN ATOMIC
         split_part(array_to_string(a.object_names, '.'), '.', 2) AS o (own_name)
     WHERE split_part(a.object_names[1], '.', 1) IN (name, quote_ident(name))
         AND a.type NOT LIKE 'default acl%'
-        AND o.own_name NOT IN (
-            SELECT r.groups[1]
-            FROM regexp_matches(cbf._function_script() || cbf._table_scripts()::text, '\m_api_\.(\w+)', 'g') AS r (groups)
-        );
+        AND o.own_name NOT IN (SELECT cbf._own_names());
 END;
 
-CREATE OR REPLACE FUNCTION cbf.drop_recommender(name text, if_exists boolean DEFAULT FALSE) RETURNS void
-LANGUAGE plpgsql SET client_min_messages = warning AS $$
+CREATE OR REPLACE FUNCTION cbf._refuse_dependents(name text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    dependents text;
+    dependents text := (SELECT string_agg(d, ', ' ORDER BY d) FROM cbf._dependents(name) AS d);
 BEGIN
-    PERFORM cbf._lock(name);
-    IF if_exists AND NOT EXISTS (SELECT FROM cbf._names() AS n WHERE n = name) THEN
-        RETURN;
-    END IF;
-    PERFORM cbf._definition(name);
-    dependents := (SELECT string_agg(d, ', ' ORDER BY d) FROM cbf._dependents(name) AS d);
     IF dependents IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('recommender "%s" is used by %s', name, dependents),
             HINT = 'Drop or move those first.';
     END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION cbf.drop_recommender(name text, if_exists boolean DEFAULT FALSE) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+    IF if_exists AND NOT EXISTS (SELECT FROM cbf._names() AS n WHERE n = name) THEN
+        RETURN;
+    END IF;
+    PERFORM cbf._owned(name);
+    PERFORM cbf._refuse_dependents(name);
     EXECUTE format('DROP SCHEMA IF EXISTS %I, %I CASCADE', name, 'cbf_' || name);
 END
 $$;
@@ -267,7 +359,7 @@ CREATE OR REPLACE VIEW cbf.recommenders AS
 SELECT d.*
 FROM cbf._names() AS n (name), jsonb_to_record(cbf._definition(n.name)) AS d (
     name text, items text, item_key text, fields jsonb, interactions text, user_column text, item_column text,
-    rating_column text, time_column text, options jsonb, item_type text, user_type text, version int
+    rating_column text, time_column text, options jsonb, item_type text, user_type text, release text
 );
 
 COMMENT ON VIEW cbf.recommenders IS 'The recommenders that you may use, and what each is bound to.';

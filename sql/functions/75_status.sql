@@ -8,7 +8,7 @@ DECLARE
     facts jsonb := '{}';
     live jsonb;
 BEGIN
-    IF (definition -> 'version')::int < cardinality(cbf._table_scripts()) THEN
+    IF definition ->> 'release' <> cbf._release() THEN
         RETURN '{"is_outdated": true}';
     END IF;
     EXECUTE format('SELECT %I.stored_status()', model) INTO facts;

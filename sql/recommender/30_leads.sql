@@ -61,9 +61,10 @@ BEGIN
         SELECT _vector_.l2_normalize(_model_.sparsevec(array_agg(t.feature + 1), array_agg(1::float8)))
         FROM (
             SELECT DISTINCT f.feature
-            FROM unnest(features) AS g (given)
-            INNER JOIN _model_.features AS f ON lower(f.label) = lower(substr(g.given, strpos(g.given, '=') + 1))
-            WHERE f.feature IS NOT NULL AND (strpos(g.given, '=') = 0 OR split_part(g.given, '=', 1) = ANY(f.field || string_to_array(f.field, '+')))
+            FROM unnest(features) AS g (given), LATERAL (
+                SELECT * FROM _model_.vocabulary AS w WHERE w.lowered = lower(substr(g.given, strpos(g.given, '=') + 1)) OFFSET 0
+            ) AS f
+            WHERE strpos(g.given, '=') = 0 OR split_part(g.given, '=', 1) = ANY(f.field || string_to_array(f.field, '+'))
         ) AS t
         HAVING count(*) > 0
     );

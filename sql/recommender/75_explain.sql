@@ -1,6 +1,6 @@
 -- Why an item scores as it does, and what users and items are made of.
 
-CREATE OR REPLACE VIEW _api_.features AS
+CREATE OR REPLACE VIEW _api_.features WITH (security_barrier) AS
 SELECT
     f.field,
     f.label AS feature,
@@ -11,18 +11,30 @@ SELECT
     f.chi2,
     f.deviation,
     f.feature IS NOT NULL AS kept
-FROM _model_.features AS f;
+FROM _model_.features AS f
+WHERE (SELECT _model_.sees_all('items')) OR f.feature IN (
+    SELECT e.place - 1 FROM _model_.vectors AS v, _model_.entries(v.sparse) AS e WHERE _model_.sees_item(v.item_id)
+);
 
 COMMENT ON VIEW _api_.features IS
 'Every word, tag and bin that the last fit met: how many items have it, its IDF, the four selection scores, and whether it was kept.';
 
-CREATE OR REPLACE FUNCTION _model_.named(place int) RETURNS TABLE (feature text)
+-- One of `holders` has the feature, which proves that the caller may know its name.
+CREATE OR REPLACE FUNCTION _model_.named(place int, holders _item_key_[]) RETURNS TABLE (feature text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT f.field || '=' || f.label AS feature FROM _model_.features AS f WHERE f.feature = place - 1 LIMIT 1;
+    SELECT f.field || '=' || f.label AS feature FROM _model_.vocabulary AS f
+    WHERE f.feature = place - 1 AND (SELECT _model_.sees_all('items'))
+    UNION ALL
+    SELECT f.field || '=' || f.label AS feature
+    FROM unnest(holders) AS h (item_id), LATERAL (
+        SELECT t.field, t.label FROM _model_.item_terms AS t WHERE t.item_id = h.item_id AND t.feature = place - 1 LIMIT 1
+    ) AS f
+    LIMIT 1;
 END;
 
-CREATE OR REPLACE FUNCTION _model_.heaviest(p _model_.profile, k bigint) RETURNS TABLE (feature text, weight float8)
+CREATE OR REPLACE FUNCTION _model_.heaviest(p _model_.profile, holders _item_key_[], k bigint)
+RETURNS TABLE (feature text, weight float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH parts AS (
@@ -37,16 +49,16 @@ BEGIN ATOMIC
         ORDER BY 2 DESC, 1 ASC LIMIT _model_.bounded('k', k, 1000000)
     )
 
-    SELECT n.feature, h.weight FROM heaviest AS h, _model_.named(h.place) AS n;
+    SELECT n.feature, h.weight FROM heaviest AS h, _model_.named(h.place, holders) AS n;
 END;
 
 CREATE OR REPLACE FUNCTION _api_.taste(user_id _user_key_, k bigint DEFAULT 10, tenant _tenant_key_ DEFAULT NULL)
 RETURNS TABLE (feature text, weight float8)
 LANGUAGE plpgsql STABLE ROWS 10 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    profile _model_.profile := _model_.profile_of(user_id, tenant::text);
+    wish _model_.wish := _model_.for_user(user_id, _model_.tenant(tenant::text), _model_.fitted());
 BEGIN
-    RETURN QUERY SELECT * FROM _model_.heaviest(profile, k);
+    RETURN QUERY SELECT * FROM _model_.heaviest(wish.profile, wish.item_ids, k);
 END
 $$;
 
@@ -68,7 +80,7 @@ DECLARE
 BEGIN
     PERFORM _model_.fitted();
     SELECT v.sparse, v.dense, 1 INTO alone FROM _model_.visible(item_id) AS v;
-    RETURN QUERY SELECT * FROM _model_.heaviest(alone, k);
+    RETURN QUERY SELECT * FROM _model_.heaviest(alone, ARRAY[item_id], k);
 END
 $$;
 
@@ -80,8 +92,8 @@ RETURNS TABLE (reason text, contribution float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT n.feature, own.value * _model_.cosine(p, alone.sparse, NULL) AS contribution
-    FROM _model_.entries((v).sparse) AS own, _model_.named(own.place) AS n,
-        LATERAL (SELECT ('{' || own.place::text || ':1}/1000000000')::_vector_.sparsevec AS sparse OFFSET 0) AS alone
+    FROM _model_.entries((v).sparse) AS own, _model_.named(own.place, ARRAY[(v).item_id]) AS n,
+        LATERAL (SELECT _model_.alone(own.place) AS sparse OFFSET 0) AS alone
     UNION ALL
     SELECT
         d.key,

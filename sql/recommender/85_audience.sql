@@ -1,5 +1,19 @@
 -- From an item to its users.
 
+-- A materialized view takes no policy. This shows a profile to a role that sees all that it was made from.
+CREATE OR REPLACE VIEW _model_.visible_profiles WITH (security_barrier) AS
+SELECT p.user_id, p.tenant, p.profile, p.dense_profile, p.length
+FROM _api_.profiles AS p
+WHERE (SELECT _model_.sees_all('interactions') AND _model_.sees_all('items')) OR (
+    SELECT
+        _model_.sees_history(l.user_id, l.tenant, l.fingerprint, l.marks) AND ((SELECT _model_.sees_all('items')) OR NOT EXISTS (
+            SELECT 1 FROM unnest(l.item_ids, l.weights) AS w (item_id, weight),
+                LATERAL (SELECT x.item_id FROM _model_.vectors AS x WHERE x.item_id = w.item_id LIMIT 1) AS v
+            WHERE w.weight <> 0 AND NOT _model_.sees_item(v.item_id)
+        ))
+    FROM _model_.likes AS l WHERE l.user_id = p.user_id AND l.tenant = p.tenant
+);
+
 CREATE OR REPLACE FUNCTION _model_.likeliest_users(item _model_.vectors) RETURNS TABLE (user_id _user_key_, score float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -7,7 +21,7 @@ BEGIN ATOMIC
         SELECT
             p.user_id,
             _model_.dot((item).sparse, (item).dense, p.profile, p.dense_profile) / p.length AS score
-        FROM _api_.profiles AS p
+        FROM _model_.visible_profiles AS p
         WHERE p.tenant = (item).tenant AND p.length > 1e-4
     )
 

@@ -1,0 +1,7 @@
+DO $install$
+BEGIN
+    IF to_regproc('cbf._release') IS NULL THEN
+        EXECUTE _script_;
+    END IF;
+END
+$install$;

@@ -1,0 +1,1 @@
+ALTER EXTENSION cbf UPDATE TO _version_;

@@ -1,0 +1,1 @@
+CALL cbf.upgrade_recommenders();

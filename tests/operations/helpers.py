@@ -1,0 +1,92 @@
+import os
+import uuid
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from tests.support.api import insert
+from tests.support.shop import MIXED, Shop
+
+READS = [
+    "recommend(1)",
+    "recommend(2)",
+    "recommend(9999)",
+    "recommend(3, exact => true)",
+    """recommend(3, filter => '{"price": {"lt": 50}}', diversity => 0.3, max_per => '{"brand": 2}')""",
+    "similar_items(4)",
+    "recommend_for('{1, 2}', '{3}', '{tags=tag1}')",
+    "scores(2) ORDER BY distance, item_id LIMIT 5",
+    "audience(4)",
+    "explain(2, 16)",
+    "taste(2)",
+    "item_features(4)",
+    "features ORDER BY 1, 2",
+]
+
+
+def small_shop(db, **arguments):
+    """Fitted, and user 2 has a like that came after the fit."""
+    shop = Shop(db, items=100, users=12)
+    api = shop.create(MIXED, **{"items": "public.items", "interactions": "public.events"} | arguments)
+    insert(db, "events", [shop.event(2)])
+    return api
+
+
+def results(db):
+    found = [db.execute(f"SELECT * FROM shop.{read}").fetchall() for read in READS]
+    assert all(found)
+    return found
+
+
+def new_role(db, attributes=""):
+    name = f"role_{uuid.uuid4().hex[:8]}"
+    db.execute(f"CREATE ROLE {name} LOGIN {attributes}")
+    return name
+
+
+def log_in(db, role):
+    return psycopg.connect(db.info.dsn, user=role, autocommit=True)
+
+
+@contextmanager
+def denied(db, match=None):
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match=match), db.transaction():
+        yield
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def catalogue(db):
+    """All that the schemas of cbf and of `shop` define, with owners, grants and comments."""
+    return set(
+        db.execute("""
+            WITH n AS (SELECT tableoid, * FROM pg_namespace WHERE nspname IN ('cbf', 'shop', 'cbf_shop')),
+            c AS (SELECT * FROM pg_class WHERE relnamespace IN (SELECT oid FROM n) AND relname !~ '^alembic_'),
+            objects (classid, oid, definition, owner, acl) AS (
+                SELECT tableoid, oid, '', nspowner, nspacl FROM n
+                UNION ALL
+                SELECT tableoid, oid, pg_get_functiondef(oid), proowner, proacl FROM pg_proc
+                WHERE pronamespace IN (SELECT oid FROM n)
+                UNION ALL
+                SELECT 'pg_class'::regclass, oid, concat_ws(
+                    ' ', relkind, relpersistence, relrowsecurity, reloptions, pg_get_viewdef(oid), pg_get_indexdef(oid),
+                    ARRAY(
+                        SELECT (attname, format_type(atttypid, atttypmod), attnotnull, attstorage, attacl)
+                        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+                    )
+                ), relowner, coalesce(relacl, acldefault('r', relowner)) FROM c
+                UNION ALL
+                SELECT tableoid, oid, pg_get_constraintdef(oid), NULL, NULL FROM pg_constraint
+                WHERE conrelid IN (SELECT oid FROM c)
+                UNION ALL
+                SELECT tableoid, oid, pg_get_expr(polqual, polrelid), NULL, NULL FROM pg_policy
+                WHERE polrelid IN (SELECT oid FROM c)
+            )
+            SELECT (pg_identify_object(classid, oid, 0)).identity, definition, owner::regrole::text,
+                ARRAY(SELECT unnest(acl)::text ORDER BY 1)::text, obj_description(oid, classid::regclass::text)
+            FROM objects
+        """)
+    )
