@@ -26,7 +26,9 @@ class Histories:
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
         """The chosen pairs, with the same row numbers."""
-        columns = {name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        columns: dict[str, Any] = {
+            name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         chosen = replace(self, **columns)
         if self.half_life is None:
             return chosen

@@ -66,9 +66,7 @@ class Model:
         histories = likes_of(likes, len(self.catalogue))
         liked = histories.matrix(histories.weights)
         queries = self._scorer(histories).factorised()[0] if blended else self.vectors.summed(liked).unit()
-        return self.ranker(blended).rank(
-            queries, [self.catalogue.tenants[rows[0]] for rows in likes], size, liked
-        )
+        return self.ranker(blended).rank(queries, [self.catalogue.tenants[rows[0]] for rows in likes], size, liked)
 
     def hubs(self, users: Users) -> dict[str, list[int]]:
         """The rows of the items that suit each tenant's average item, and under a blend its average user."""
@@ -77,26 +75,17 @@ class Model:
         queries = self.vectors.summed(everything.matrix(everything.weights)).unit()
         found = [self.ranker(False).rank(queries, tenants, _HUBS)]
         if self.blends:
-            likers = np.bincount(
-                users.histories.items[users.histories.weights > 0], minlength=len(self.catalogue)
-            )
-            best = [
-                rows[np.argsort(-likers[rows], kind="stable")[:50]]
-                for rows in self.catalogue.tenant_rows.values()
-            ]
+            likers = np.bincount(users.histories.items[users.histories.weights > 0], minlength=len(self.catalogue))
+            best = [rows[np.argsort(-likers[rows], kind="stable")[:50]] for rows in self.catalogue.tenant_rows.values()]
             found.append(
-                self.ranker(True).rank(
-                    self._scorer(likes_of(best, len(likers))).factorised()[0], tenants, _HUBS
-                )
+                self.ranker(True).rank(self._scorer(likes_of(best, len(likers))).factorised()[0], tenants, _HUBS)
             )
         return {
             tenant: [row for some in found for row in some.rows[n, some.scores[n] > 0].tolist()]
             for n, tenant in enumerate(tenants)
         }
 
-    def shortlists(
-        self, users: Users, coefficients: Vectors | None, size: int, advance: Advance
-    ) -> Shortlists:
+    def shortlists(self, users: Users, coefficients: Vectors | None, size: int, advance: Advance) -> Shortlists:
         histories = users.histories
         weights = histories.matrix(histories.weights.astype(np.float64) * self._has_vector[histories.items])
         scales, summed = abs(weights).sum(axis=1), np.diff(weights.indptr)
@@ -112,9 +101,7 @@ class Model:
         sources = np.array([source(strategy, row) for row in rows])[reached].tolist()
         queries = scorer.factorised()[0] if self.blends else means.unit()
         tenants = [snapshot.tenant for snapshot in users.snapshots]
-        rankings = self.ranker(self.blends).rank(
-            queries, tenants, size, histories.matrix(histories.hides), advance
-        )
+        rankings = self.ranker(self.blends).rank(queries, tenants, size, histories.matrix(histories.hides), advance)
         return Shortlists(strategy, sources, rankings, means, scales, summed, coefficients)
 
     @cached_property
@@ -129,9 +116,7 @@ class Model:
     def _blend_ranker(self) -> Ranker:
         return Ranker(self.catalogue, self._scorer(likes_of([], len(self.catalogue))).factorised()[1])
 
-    def _scorer(
-        self, histories: Histories, coefficients: Vectors | None = None, kind: type[Scorer] = Scorer
-    ) -> Scorer:
+    def _scorer(self, histories: Histories, coefficients: Vectors | None = None, kind: type[Scorer] = Scorer) -> Scorer:
         """Without coefficients, each user has those of one step from nothing."""
         signals = self.signals
         if signals is not None:
@@ -151,8 +136,8 @@ class _OneMoreLike(Scorer):
     def signal(self, name: str) -> tuple[Vectors, Vectors]:
         users, items = super().signal(name)
         # One like is a small part of a mean, though the whole of its own.
-        share = {"popular": 0, "content": 1 / np.sqrt(self.likes)}.get(name, 1)
-        return users.scaled(np.ones(len(users)) * share), items
+        shares = 1 / np.sqrt(self.likes) if name == "content" else np.full(len(users), float(name != "popular"))
+        return users.scaled(shares), items
 
 
 def source(strategy: Strategy, row: Blend) -> str:
@@ -168,6 +153,4 @@ def likes_of(likes: list[NDArray[np.intp]], items: int) -> Histories:
     """The histories of users who each like the given rows."""
     users = np.repeat(np.arange(len(likes), dtype=np.int32), [len(rows) for rows in likes])
     liked = np.concatenate([np.empty(0, np.int32), *likes]).astype(np.int32)
-    return Histories(
-        (len(likes), items), users, liked, np.ones(len(users), np.float32), np.ones(len(users), np.bool_)
-    )
+    return Histories((len(likes), items), users, liked, np.ones(len(users), np.float32), np.ones(len(users), np.bool_))

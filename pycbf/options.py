@@ -63,9 +63,7 @@ class Settings(Options):
 def strategy_options(options: Mapping[str, Any]) -> StrategyOptions:
     """Those of a recommender's options that training needs."""
     try:
-        return StrategyOptions(
-            **{key: value for key, value in options.items() if key in StrategyOptions.model_fields}
-        )
+        return StrategyOptions(**{key: value for key, value in options.items() if key in StrategyOptions.model_fields})
     except ValidationError as error:
         raise CbfError(error.errors()[0]["msg"], "Change the option with cbf.alter_recommender().") from None
 

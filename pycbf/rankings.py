@@ -41,9 +41,7 @@ class Ranker:
         advance: Advance = lambda done: None,
     ) -> Rankings:
         """Each query's best items in its tenant, without those that `hidden`, queries by items, marks."""
-        rankings = Rankings(
-            np.zeros((len(queries), size), np.int32), np.zeros((len(queries), size), np.int32)
-        )
+        rankings = Rankings(np.zeros((len(queries), size), np.int32), np.zeros((len(queries), size), np.int32))
         for tenant, asking in rows_by_tenant(tenants).items():
             if (members := self.catalogue.tenant_rows.get(tenant)) is None:
                 continue

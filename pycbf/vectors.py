@@ -29,7 +29,8 @@ class Vectors:
     def norms(self) -> NDArray[np.float64]:
         """The length of each row."""
         squares = self.sparse.power(2).sum(axis=1, dtype=np.float64)
-        return np.sqrt(squares + np.einsum("ij,ij->i", self.dense, self.dense, dtype=np.float64))
+        squares += np.einsum("ij,ij->i", self.dense, self.dense, dtype=np.float64)
+        return np.sqrt(np.asarray(squares))
 
     def scaled(self, factors: NDArray[np.floating[Any]]) -> Self:
         """Multiply each row by its factor."""

@@ -48,9 +48,7 @@ def least_effort(writer: Writer, trials: list[Trial]) -> int:
     for effort in _EFFORTS:
         missed = walked = 0
         for trial in trials:
-            (scores,) = writer.run(
-                "trial_walk", [trial.liked, trial.tenant, trial.strategy, effort]
-            ).fetchall()[0]
+            (scores,) = writer.run("trial_walk", [trial.liked, trial.tenant, trial.strategy, effort]).fetchall()[0]
             walked += scores is not None
             missed += sum(score < trial.tenth_score * (1 - 1e-5) - 2e-6 for score in scores or [])
             if missed > (1 - _RECALL) * 10 * len(trials):

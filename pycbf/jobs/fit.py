@@ -63,16 +63,14 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         catalogue.slots[order] = np.arange(len(order))
     with progress.step("Shortlists", len(users)) as advance:
         shortlists = model.shortlists(
-            users, model.signals and model.signals.coefficients, sizes.shortlist, advance
+            users, model.signals.coefficients if model.signals else None, sizes.shortlist, advance
         )
         trials = [draw_trials(model, users, blended) for blended in model.kinds]
         hubs = model.hubs(users)
 
     with progress.step("Publishing"), writing(connection, recommender) as writer:
         if lookup(connection, name) != recommender:
-            raise CbfError(
-                f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}"
-            )
+            raise CbfError(f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}")
         last_slot = len(catalogue) - 1
         writer.run("clear")
         writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
@@ -107,9 +105,7 @@ def _trained(vectors: Vectors, users: Users, options: StrategyOptions, progress:
     if not options.needs_training():
         return None
     if not (users.histories.weights > 0).any():
-        progress.note(
-            f"Strategy {options.strategy} has no likes to learn from, so content serves until the next fit."
-        )
+        progress.note(f"Strategy {options.strategy} has no likes to learn from, so content serves until the next fit.")
         return None
     return train(vectors, users.histories, options, progress)
 
@@ -119,13 +115,9 @@ def _review(
 ) -> None:
     """Refuse what cannot be fitted, and say what will surprise."""
     if not catalogue:
-        raise CbfError(
-            f"{recommender.items} has no items", f"Load some, then run: pycbf fit {recommender.name}"
-        )
+        raise CbfError(f"{recommender.items} has no items", f"Load some, then run: pycbf fit {recommender.name}")
     if threshold is not None and "like_threshold" not in recommender.options:
-        progress.note(
-            f"Ratings of {threshold:g} or more count as likes. The option like_threshold changes that."
-        )
+        progress.note(f"Ratings of {threshold:g} or more count as likes. The option like_threshold changes that.")
     if not users:
         progress.note(f"{recommender.interactions} has no interactions yet. Each new one counts at once.")
     elif not users.histories:

@@ -57,7 +57,7 @@ def _attempt(connection: Connection, recommender: Recommender, progress: Progres
         kept, spoilt = _sorted_out(read_behind(writer, mirror, stale, size), model)
         stale += spoilt
         users = read_users(writer.cursor, recommender, mirror.catalogue, mirror.state.like_threshold, stale)
-        coefficients = model.signals and read_coefficients(writer.cursor, recommender, users, model.vectors)
+        coefficients = read_coefficients(writer.cursor, recommender, users, model.vectors) if model.signals else None
 
     with progress.step("Shortlists", len(users) + len(kept.users)) as advance:
         shortlists = model.shortlists(users, coefficients, size, advance) if users else None
@@ -103,7 +103,7 @@ def _extended(kept: Kept, model: Model, size: int, advance: Advance) -> Rankings
     lists = Rankings(kept.rankings.rows.copy(), kept.rankings.scores.copy())
     for rows in np.array_split(np.arange(len(kept.users)), len(kept.users) // _USERS + 1) if kept.users else []:
         some = kept[rows]
-        found = newer.shortlists(some.users, model.signals and some.coefficients, size, advance).rankings
+        found = newer.shortlists(some.users, some.coefficients if model.signals else None, size, advance).rankings
         found.scores[model.catalogue.slots[found.rows] <= some.last_slots[:, None]] = 0
         both = merged(some.rankings, found)
         lists.rows[rows], lists.scores[rows] = both.rows, both.scores

@@ -23,9 +23,7 @@ _BLOCK = 10_000
 RAW = "bytea"
 
 
-def copy_in(
-    cursor: Cursor, table: sql.Identifier, columns: dict[str, str], rows: Iterable[Sequence[Any]]
-) -> None:
+def copy_in(cursor: Cursor, table: sql.Identifier, columns: dict[str, str], rows: Iterable[Sequence[Any]]) -> None:
     """Append rows to a table; `columns` gives each column's name and the type that its values are sent as."""
     names = sql.SQL(", ").join(map(sql.Identifier, columns))
     with cursor.copy(statement("copy_in", table=table, columns=names)) as copy:
@@ -45,7 +43,7 @@ def packed_vectors(vectors: Vectors) -> Iterator[tuple[bytes | None, bytes | Non
         offsets = (block.sparse.indptr.astype(np.int64) * 4).tolist()
         # pgvector takes a product that underflows for an error.
         dense = np.where(np.abs(block.dense) > 1e-20, block.dense, 0).astype(">f4")
-        for row, has_dense in enumerate(dense.any(axis=1).tolist()):
+        for row, has_dense in enumerate(np.count_nonzero(dense, axis=1).tolist()):
             start, stop = offsets[row], offsets[row + 1]
             if start == stop and not has_dense:
                 yield None, None
@@ -57,9 +55,7 @@ def packed_vectors(vectors: Vectors) -> Iterator[tuple[bytes | None, bytes | Non
             )
 
 
-def unpacked_vectors(
-    packed: Sequence[tuple[bytes | None, bytes | None]], features: int, width: int
-) -> Vectors:
+def unpacked_vectors(packed: Sequence[tuple[bytes | None, bytes | None]], features: int, width: int) -> Vectors:
     """The reverse of `packed_vectors`."""
     bodies = [sparse[12:] if sparse else b"" for sparse, _ in packed]
     places = np.frombuffer(b"".join(body[: len(body) // 2] for body in bodies), ">i4").astype(np.int32)

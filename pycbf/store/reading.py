@@ -45,9 +45,7 @@ def read_state(cursor: Cursor, recommender: Recommender) -> State:
     return State(*one_row(cursor, recommender, "state"))
 
 
-def streamed(
-    cursor: Cursor, query: sql.Composed, values: Sequence[Any] | None = None
-) -> Iterator[tuple[Any, ...]]:
+def streamed(cursor: Cursor, query: sql.Composed, values: Sequence[Any] | None = None) -> Iterator[tuple[Any, ...]]:
     """A query's rows, a few thousand at a time."""
     with psycopg.ServerCursor(cursor.connection, "pycbf", row_factory=tuple_row) as rows:
         rows.adapters.register_loader(psycopg.postgres.types["float4"].array_oid, RealArrayLoader)

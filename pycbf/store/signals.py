@@ -45,9 +45,7 @@ def item_values(signals: Signals | None, rows: Any) -> Iterator[Sequence[Any]]:
         yield (*plain, *candidate, liked[1])
 
 
-def write_training(
-    cursor: Cursor, recommender: Recommender, options: StrategyOptions, signals: Signals
-) -> None:
+def write_training(cursor: Cursor, recommender: Recommender, options: StrategyOptions, signals: Signals) -> None:
     arrays = io.BytesIO()
     np.savez(arrays, **vars(signals.content_map))
     cursor.execute(
@@ -63,8 +61,7 @@ def write_training(
     for strategy in STRATEGIES:
         for row in options.rows(strategy):
             parts = [
-                [float(getattr(getattr(row, name), part)) for name in SIGNALS]
-                for part in ("new", "known", "power")
+                [float(getattr(getattr(row, name), part)) for name in SIGNALS] for part in ("new", "known", "power")
             ]
             cursor.execute(
                 recommender.statement("write_blend"), [strategy, row.min_likes, source(strategy, row), *parts]

@@ -79,9 +79,7 @@ class Writer:
         )
         self.copy("vectors", self.vector_columns, parts)
 
-    def neighbours(
-        self, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings
-    ) -> None:
+    def neighbours(self, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings) -> None:
         """`rankings` has a list for each of `rows`."""
         order = np.argsort(catalogue.slots[rows])
         lists = _packed(catalogue, Rankings(rankings.rows[order], rankings.scores[order]))
@@ -113,9 +111,7 @@ class Writer:
             *_packed(catalogue, shortlists.rankings),
             strict=True,
         )
-        rows = (
-            (*user, *mean, *own, *rest, shortlists.strategy, last_slot) for user, mean, own, *rest in parts
-        )
+        rows = ((*user, *mean, *own, *rest, shortlists.strategy, last_slot) for user, mean, own, *rest in parts)
         self.copy("shortlists", columns, rows)
 
 

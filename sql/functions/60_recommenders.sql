@@ -212,7 +212,8 @@ DECLARE
     relation regclass := cbf._relation(items, 'items');
     definition jsonb;
     taken text := (
-        SELECT n.nspname FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name) ORDER BY length(n.nspname) LIMIT 1
+        SELECT n.nspname FROM pg_namespace AS n WHERE n.nspname::text IN (name, 'cbf_' || name)
+        ORDER BY length(n.nspname) LIMIT 1
     );
 BEGIN
     IF (name COLLATE "C" ~ '^(?!pg_|cbf_)[a-z][a-z0-9_]{0,58}$') IS NOT TRUE THEN

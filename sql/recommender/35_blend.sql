@@ -33,16 +33,18 @@ CREATE OR REPLACE FUNCTION _model_.trained_sums(
 )
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    WITH pairs AS (
+    WITH live AS (SELECT unnest(item_ids) AS item_id, unnest(weights) AS weight),
+
+    stored AS (SELECT unnest((kept).item_ids) AS item_id, unnest((kept).weights)::float8 AS weight),
+
+    pairs AS (
         SELECT
             coalesce(h.item_id, o.item_id) AS item_id,
             h.weight > 0 AS is_liked,
             coalesce(nullif(h.weight, 0) * fade, h.weight + seen_weight, 0) AS amount,
             coalesce(nullif(h.weight, 0), h.weight + seen_weight, 0) AS now,
             coalesce(nullif(o.weight, 0), o.weight + seen_weight, 0) AS was
-        FROM (SELECT unnest(item_ids) AS item_id, unnest(weights) AS weight) AS h
-        FULL JOIN (SELECT unnest((kept).item_ids) AS item_id, unnest((kept).weights)::float8 AS weight) AS o
-            ON h.item_id = o.item_id
+        FROM live AS h FULL JOIN stored AS o ON h.item_id = o.item_id
     )
 
     SELECT

@@ -97,7 +97,7 @@ END
 $$;
 
 COMMENT ON FUNCTION _api_.similar_items IS
-'The items most like one item, by content unless the call names a strategy, and never itself. An unknown or empty item gets popular items.';
+'The other items most like one item, by content unless a strategy is named. An unknown or empty item gets popular items.';
 
 CREATE OR REPLACE FUNCTION _api_.recommend_for(
     liked _item_key_[] DEFAULT NULL,
@@ -165,7 +165,7 @@ BEGIN ATOMIC
     )
 
     SELECT v.item_id, _model_.score(p.profile, v) AS score, _model_.rounded(1 - _model_.score(p.profile, v)) AS distance
-    FROM (SELECT _model_.profile_of(scores.user_id, scores.tenant::text) AS profile OFFSET 0) AS p,
+    FROM (SELECT _model_.profile_of(scores.user_id, scores.tenant::text) AS profile LIMIT 1) AS p,
         _model_.vectors AS v, _model_.offered(v.item_id, _model_.tenant(scores.tenant::text)) AS o
     WHERE (p.profile).base IS NOT NULL AND v.sparse IS NOT NULL
         AND NOT EXISTS (SELECT 1 FROM seen WHERE seen.item_id = v.item_id)

@@ -17,7 +17,7 @@ WHERE (SELECT _model_.sees_all('items')) OR f.feature IN (
 );
 
 COMMENT ON VIEW _api_.features IS
-'Every word, tag and bin that the last fit met: how many items have it, its IDF, the four selection scores, and whether it was kept.';
+'Each word, tag and bin of the last fit: how many items have it, its IDF, four selection scores, and whether it was kept.';
 
 -- One of `holders` has the feature, which proves that the caller may know its name.
 CREATE OR REPLACE FUNCTION _model_.named(place int, holders _item_key_[]) RETURNS TABLE (feature text)
@@ -45,7 +45,7 @@ BEGIN ATOMIC
 
     heaviest AS (
         SELECT parts.place, _model_.rounded(sum(parts.weight)) AS weight FROM parts
-        GROUP BY parts.place HAVING abs(sum(parts.weight)) > 1e-6
+        GROUP BY 1 HAVING abs(sum(parts.weight)) > 1e-6
         ORDER BY 2 DESC, 1 ASC LIMIT _model_.bounded('k', k, 1000000)
     )
 
@@ -93,7 +93,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT n.feature, own.value * _model_.cosine(p, alone.sparse, NULL) AS contribution
     FROM _model_.entries((v).sparse) AS own, _model_.named(own.place, ARRAY[(v).item_id]) AS n,
-        LATERAL (SELECT _model_.alone(own.place) AS sparse OFFSET 0) AS alone
+        LATERAL (SELECT _model_.alone(own.place) AS sparse LIMIT 1) AS alone
     UNION ALL
     SELECT
         d.key,
@@ -155,4 +155,4 @@ END
 $$;
 
 COMMENT ON FUNCTION _api_.explain IS
-'Why a user would like an item. The signal rows add up to its score; the feature rows and the item rows each add up to the content signal.';
+'Why a user would like an item. Signal rows add up to its score; feature rows, and item rows, to the content signal.';

@@ -1,1 +1,1 @@
-COPY _table_ (_columns_) FROM STDIN (FORMAT binary);
+COPY _table_ (_columns_) FROM STDIN (FORMAT binary);  -- noqa: PRS

@@ -202,18 +202,20 @@ CREATE TABLE _model_.shortlists (
     fingerprint numeric NOT NULL,
     strategy text NOT NULL,
     source text NOT NULL,
-    slots int[] STORAGE MAIN NOT NULL,
-    scores int[] STORAGE MAIN NOT NULL,
+    slots int[] NOT NULL,
+    scores int[] NOT NULL,
     anchor timestamptz,
     item_ids _item_key_[] NOT NULL,
     weights real[] NOT NULL,
-    marks bigint[] STORAGE EXTERNAL NOT NULL,
+    marks bigint[] NOT NULL,
     sparse _vector_.sparsevec(1000000000),  -- NULL for a user with nothing to go on
     dense _vector_.vector,
     learned _vector_.sparsevec(1000000000),
     learned_dense _vector_.vector,
     PRIMARY KEY (user_id, tenant)
 ) WITH (toast_tuple_target = 8160);
+ALTER TABLE _model_.shortlists
+ALTER slots SET STORAGE MAIN, ALTER scores SET STORAGE MAIN, ALTER marks SET STORAGE EXTERNAL;
 
 CREATE TABLE _model_.popularity (
     item_id _item_key_ PRIMARY KEY,
