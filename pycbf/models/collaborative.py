@@ -109,7 +109,7 @@ def svd_factors(used: csr_array, users: NDArray[np.float32], count: int) -> tupl
         return np.zeros((len(users), 1), np.float32), np.zeros((len(users), 1), np.float32)
     damped = _damping(used.sum(axis=1), 0.5) @ used @ _damping(users, 0.25)
     _, values, directions = randomized_svd(damped, count, n_iter=3, random_state=0)
-    factors = directions.T * np.sqrt(values / values[0])
+    factors = directions.T * (values / values[0]) ** 0.25  # the weaker directions are the noisier
     factors[users == 0] = 0
     return _damping(users, 0.25) @ factors, _damping(users, -0.25) @ factors
 
