@@ -80,7 +80,7 @@ def read_training(cursor: Cursor, recommender: Recommender) -> Training | None:
 def read_signals(
     cursor: Cursor, recommender: Recommender, vectors: Vectors, after: int = -1
 ) -> tuple[StrategyOptions, Signals | None, NDArray[np.int32]]:
-    """The options as trained; and for the items of `read_vectors`, the signals, with links from origins, and origins."""
+    """The options as trained; and the signals and origins of the items of `read_vectors`. Links lead from origins."""
     if (training := read_training(cursor, recommender)) is None:
         return StrategyOptions(), None, np.empty(0, np.int32)
     options, content_map, rate = training

@@ -1,7 +1,6 @@
 """The fit and the refresh: scores on real data, refusals, and what other sessions see meanwhile."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import psycopg
@@ -13,43 +12,10 @@ from pycbf.errors import CbfError
 from pycbf.features.pretrained import cached
 from pycbf.jobs.fit import fit
 from pycbf.jobs.refresh import refresh
-from pycbf.progress import Progress
 from tests.support.api import Api, column, create, ids, insert
 from tests.support.oracle import Oracle
 from tests.support.shop import MIXED, Shop
-
-
-class Watcher(Progress):
-    """Keeps the notes, and runs `action` once, as the step `title` starts."""
-
-    def __init__(self, title=None, action=None):
-        self.notes, self.actions = [], {title: action}
-
-    @contextmanager
-    def step(self, title, total=None):
-        self.actions.pop(title, lambda: None)()
-        yield lambda done: None
-
-    def note(self, message):
-        self.notes.append(message)
-
-
-@pytest.fixture
-def teas(db):
-    db.execute("""
-        CREATE TABLE items (id int PRIMARY KEY, title text, price real, sound real[]);
-        CREATE TABLE events (user_id int, item_id int, rating real);
-        INSERT INTO items VALUES
-            (1, 'green tea', 1, '{1, 0}'), (2, 'coffee', 2, '{0, 1}'), (3, 'black tea', 3, '{1, 1}');
-        INSERT INTO events VALUES (1, 1, 5);
-    """)
-
-
-@pytest.fixture
-def other(dsn):
-    """A second session, which fails rather than wait."""
-    with psycopg.connect(dsn, autocommit=True, options="-c lock_timeout=100ms") as connection:
-        yield connection
+from tests.support.watcher import Watcher
 
 
 def test_the_sklearn_preset_scores_movielens_as_scikit_learn_does(db, shared_data):

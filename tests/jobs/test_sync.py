@@ -6,6 +6,7 @@ import numpy as np
 import psycopg
 import pytest
 
+from pycbf.errors import CbfError
 from pycbf.features.pretrained import cached
 from pycbf.jobs import link
 from pycbf.jobs import sync as sync_module
@@ -13,10 +14,10 @@ from pycbf.jobs.fit import fit
 from pycbf.jobs.refresh import refresh
 from pycbf.jobs.sync import Syncer, sync
 from pycbf.progress import SILENT
-from tests.jobs.test_jobs import Watcher, other, teas  # noqa: F401
 from tests.support.api import column, create, ids, insert
 from tests.support.oracle import Oracle, stored_vectors
 from tests.support.shop import MIXED, Shop
+from tests.support.watcher import Watcher
 
 
 def counts(report):
@@ -162,7 +163,8 @@ def test_a_change_to_any_table_of_a_joined_view_is_found(db, teas):
     db.execute("""
         CREATE TABLE labels (id int, label text);
         INSERT INTO labels VALUES (1, 'hot'), (2, 'cold'), (3, 'cold');
-        CREATE VIEW labelled AS SELECT id, string_agg(label, '|') AS labels FROM items JOIN labels USING (id) GROUP BY id;
+        CREATE VIEW labelled AS
+            SELECT id, string_agg(label, '|') AS labels FROM items JOIN labels USING (id) GROUP BY id;
     """)
     shop = create(db, items="labelled", item_key="id", fields={"labels": "tags"}).fit()
     syncer = Syncer("shop", SILENT)
@@ -212,7 +214,7 @@ def test_only_a_changed_field_is_embedded_and_a_changed_model_is_refused(db, tea
     assert synced_after("UPDATE items SET title = 'green tea' WHERE id = 1") == (0, [])
     assert synced_after("UPDATE items SET title = 'white tea' WHERE id = 1") == (1, [b"white tea"])
     Counting.identity = "second"
-    with pytest.raises(Exception, match="has changed since the last fit"):
+    with pytest.raises(CbfError, match="has changed since the last fit"):
         synced_after("UPDATE items SET title = 'red tea' WHERE id = 1")
     assert encoded == []
 
@@ -223,7 +225,8 @@ def test_bad_items_are_recorded_and_the_rest_are_synced(db, teas):
     db.execute("""
         ALTER TABLE items DROP CONSTRAINT items_pkey;
         UPDATE items SET sound = '{NaN, 1}' WHERE id = 3;
-        INSERT INTO items VALUES (4, 'coffee', 1, '{1, 2, 3}'), (5, 'coffee', 1, '{0, -1}'), (6, 'a', 1, NULL), (6, 'b', 1, NULL);
+        INSERT INTO items VALUES (4, 'coffee', 1, '{1, 2, 3}'), (5, 'coffee', 1, '{0, -1}');
+        INSERT INTO items VALUES (6, 'one'), (6, 'two');
     """)
     watcher = Watcher()
     assert counts(sync(db, "shop", watcher)) == (1, 0, 0, 3)
