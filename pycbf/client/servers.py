@@ -48,7 +48,11 @@ def open_connection(dsn: str) -> psycopg.Connection[TupleRow]:
     timeout = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_TIMEOUT_SECONDS)
     defaults = {"connect_timeout": timeout, "fallback_application_name": "pycbf", "client_encoding": "UTF8"}
     try:
-        return psycopg.connect(make_conninfo("", **{**defaults, **conninfo_to_dict(dsn)}), autocommit=True)
+        connection = psycopg.connect(make_conninfo("", **{**defaults, **conninfo_to_dict(dsn)}), autocommit=True)
+        # A pooler gives a process id of its own. It may lose a prepared statement, or run another client's.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+            connection.prepare_threshold = None
+        return connection
     except psycopg.Error as error:
         reason = str(error).splitlines()[0].removeprefix("connection failed: ")
         raise UnreachableError(
