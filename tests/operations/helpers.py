@@ -1,4 +1,5 @@
 import os
+import time
 import uuid
 from contextlib import contextmanager
 
@@ -55,6 +56,13 @@ def denied(db, match=None):
         yield
 
 
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def unavailable(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
@@ -68,8 +76,8 @@ def catalogue(db):
             objects (classid, oid, definition, owner, acl) AS (
                 SELECT tableoid, oid, '', nspowner, nspacl FROM n
                 UNION ALL
-                SELECT tableoid, oid, pg_get_functiondef(oid), proowner, proacl FROM pg_proc
-                WHERE pronamespace IN (SELECT oid FROM n)
+                SELECT tableoid, oid, pg_get_functiondef(oid), proowner, coalesce(proacl, acldefault('f', proowner))
+                FROM pg_proc WHERE pronamespace IN (SELECT oid FROM n)
                 UNION ALL
                 SELECT 'pg_class'::regclass, oid, concat_ws(
                     ' ', relkind, relpersistence, relrowsecurity, reloptions, pg_get_viewdef(oid), pg_get_indexdef(oid),

@@ -21,8 +21,10 @@ WORLD = """
         CASE WHEN n > 7 THEN 'secretstore' ELSE 'town' END, false
     FROM generate_series(1, 10) AS n;
     INSERT INTO events VALUES ('ann', 'item1', true), ('ann', 'item2', true), ('bob', 'item2', true),
-        ('shared', 'item3', true), ('shared', 'item4', false), ('shared', 'secret2', false), ('shared', 'secret9', false);
-    INSERT INTO events SELECT 'secretuser' || n % 5, id, false FROM (SELECT id, row_number() OVER () AS n FROM items) AS i;
+        ('shared', 'item3', true), ('shared', 'item4', false), ('shared', 'secret2', false),
+        ('shared', 'secret9', false);
+    INSERT INTO events SELECT 'secretuser' || n % 5, id, false
+    FROM (SELECT id, row_number() OVER () AS n FROM items) AS i;
     ALTER TABLE items ENABLE ROW LEVEL SECURITY;
     ALTER TABLE events ENABLE ROW LEVEL SECURITY;
     CREATE POLICY open ON items USING (open);

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import time
 from contextlib import contextmanager
 
 import psycopg
@@ -13,16 +12,9 @@ from pycbf.embedded.system import give_to_server, server_account
 from pycbf.jobs.sync import sync
 from pycbf.store.install import install
 from tests.conftest import database, throwaway_cluster
-from tests.operations.helpers import catalogue, log_in, new_role, results, small_shop, unavailable
+from tests.operations.helpers import catalogue, log_in, new_role, results, small_shop, unavailable, wait_for
 from tests.support.api import Api, call, column, create, ids
 from tests.support.shop import MIXED, Shop
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def add_twin(db):
@@ -115,7 +107,7 @@ def test_a_streaming_standby_serves_the_whole_old_model_during_a_refit_and_then_
             add_twin(admin)
             sync(admin, "shop")
             shop.fit()
-            shop.alter(options={"dislike_weight": 1})
+            shop.alter(options={})
             catch_up()
             assert results(reader) == new
         assert results(reader) == results(admin) != new
