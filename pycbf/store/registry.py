@@ -56,7 +56,7 @@ def lookup(connection: Connection, name: str) -> Recommender:
 
 
 def fitted_names(connection: Connection) -> list[str]:
-    """The recommenders that this role may use and that have a model."""
+    """The recommenders that this role may run jobs for and that have a model."""
     with transaction(connection) as cursor:
         names = [name for (name,) in cursor.execute(statement("names")).fetchall()]
         return [name for name in names if cursor.execute(statement("is_fitted", model=f"cbf_{name}")).fetchall()[0][0]]

@@ -1,1 +1,1 @@
-SELECT n.name FROM cbf._names() AS n (name);
+SELECT n.name FROM cbf._names() AS n (name) WHERE pg_has_role(cbf._owner(n.name), 'USAGE');
