@@ -91,7 +91,7 @@ def tune(
     strategy = _winner(gains)
     winner = replace(search.best, options=search.best.options.model_copy(update={"strategy": strategy}))
     after = gains[strategy]
-    if _surely_better(before, after):
+    if not _surely_better(after, before):  # on little data, a fitted blend may have learned only luck
         winner, after = given, before
     estimates = {name: Estimate.of_mean(values) for name, values in gains.items()}
     means = Estimate.of_mean(before), Estimate.of_mean(after)
@@ -155,6 +155,7 @@ def _steps(fields: Mapping[str, Field], histories: Histories) -> Iterator[list[S
     in_use = [name for name, field in fields.items() if field.weight]
     if (histories.weights == 0).any():
         yield [_option("seen_weight", lambda old: round(old + 0.4, 2), 0.8)]
+    yield [_option("known_at", lambda old: old // 3, 30, 1), _option("known_at", lambda old: old * 3, 30)]
     yield _both_ways("regularization", 3)
     if len(in_use) > 1:
         for name in in_use:
@@ -162,7 +163,6 @@ def _steps(fields: Mapping[str, Field], histories: Histories) -> Iterator[list[S
     yield [_option("factors", lambda old: old * 2, 256), _option("factors", lambda old: old // 2, 256, 16)]
     yield [_field_option(Terms, "min_df", 2)]
     yield _both_ways("link_regularization", 3)
-    yield [_option("known_at", lambda old: old * 3, 30), _option("known_at", lambda old: old // 3, 30, 1)]
     yield [_field_option(Text, "bm25", True)]
     yield [_field_option(Text, "weighting", Weighting(method="chi2"))]
     yield [_field_option(Text, "select", Selection(method="chi2", top=5000))]

@@ -38,9 +38,9 @@ class Fold:
     @classmethod
     def draw(cls, histories: Histories, random: np.random.Generator, folds: int = 1) -> Self:
         """One of `folds` folds, which share between them the number of likes worth looking for."""
-        # An item without pairs could only ever be a miss, which would teach the blend to bury new items.
-        candidates = touched(histories)
-        new = candidates & (random.random(len(candidates)) < _HIDDEN_ITEMS)
+        # Items without pairs stay candidates, or having no pair in training would give away a held-out like.
+        candidates = np.ones(histories.shape[1], np.bool_)
+        new = touched(histories) & (random.random(len(candidates)) < _HIDDEN_ITEMS)
         held = new[histories.items] | (random.random(len(histories)) < _HIDDEN_PAIRS)
         candidates[random.permutation(np.flatnonzero(candidates))[_MAX_CANDIDATES:]] = False
         split = Split.of("validation", histories, held, candidates)

@@ -58,7 +58,7 @@ def test_tuning_repeats_with_its_seed_and_finds_the_field_that_matters(monkeypat
 
 
 def test_a_spent_budget_still_gives_a_fitted_blend():
-    winner = tuned(World(), budget=1e-9)
+    winner = tuned(World(shuffled=True), budget=1e-9)
     assert (winner.finished, len(winner.trials)) == (False, 1)
     assert winner.options.blend is not None
 
