@@ -105,11 +105,17 @@ USING (
 DROP POLICY IF EXISTS visible ON _model_.encoder;
 CREATE POLICY visible ON _model_.encoder FOR SELECT USING (TRUE);
 
+-- For a scan: one join, where the policy would ask about each item. Like every view here, it reads the model's tables
+-- as their owner, but runs functions as the caller.
+CREATE OR REPLACE VIEW _model_.visible_vectors WITH (security_barrier) AS
+SELECT v AS stored, v.item_id, v.tenant
+FROM _model_.vectors AS v WHERE v.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i);
+
 CREATE OR REPLACE FUNCTION _model_.alone(place int) RETURNS _vector_.sparsevec
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ('{' || place::text || ':1}/1000000000')::_vector_.sparsevec;
 
--- A word that only hidden items have is hidden. Views read the tables as their owner, but run the checks as the caller.
+-- A word that only hidden items have is hidden.
 CREATE OR REPLACE VIEW _model_.vocabulary WITH (security_barrier) AS
 SELECT f.feature, f.field, f.label, lower(f.label) AS lowered
 FROM _model_.features AS f

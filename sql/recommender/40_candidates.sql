@@ -143,6 +143,14 @@ CREATE OR REPLACE FUNCTION _model_.nearest(profile _model_.profile, rules _model
 RETURNS TABLE (item_id _item_key_, score float8)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
+    IF _model_.sees_all('items') IS NOT TRUE THEN
+        RETURN QUERY
+        SELECT v.item_id, _model_.score(profile, v.stored) FROM _model_.visible_vectors AS v
+        WHERE (v.tenant = rules.tenant OR _model_.option('tenant_column') IS NULL)
+            AND _model_.has_score(profile, v.stored) AND v.item_id <> ALL(rules.hidden)
+        ORDER BY 2 DESC, 1 LIMIT depth;
+        RETURN;
+    END IF;
     RETURN QUERY
     SELECT v.item_id, _model_.score(profile, v) FROM _model_.vectors AS v
     WHERE (v.tenant = rules.tenant OR _model_.option('tenant_column') IS NULL)

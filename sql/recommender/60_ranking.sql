@@ -52,7 +52,7 @@ BEGIN
     END LOOP;
 
     IF is_plain AND NOT _model_.is_cold(profile) AND rules.among IS NULL
-        AND NOT _model_.binding() -> 'options' ?| '{eligible, max_age}' AND _model_.sees_all('items')
+        AND NOT _model_.binding() -> 'options' ?| '{eligible, max_age}'
     THEN
         -- Only deleted items can drop out, so the items' own table need not be scanned.
         SELECT array_agg(n.item_id), array_agg(n.score), count(*), 0 INTO pool

@@ -1,32 +1,26 @@
 -- From an item to its users.
 
--- A materialized view takes no policy. This shows a profile to a role that sees all that it was made from.
-CREATE OR REPLACE VIEW _model_.visible_profiles WITH (security_barrier) AS
-SELECT p.user_id, p.tenant, p.profile, p.dense_profile, p.length
-FROM _api_.profiles AS p
-WHERE (SELECT _model_.sees_all('interactions') AND _model_.sees_all('items')) OR (
+-- Each item's users, likeliest first. A materialized view takes no policy, so this lists a user only to a role that
+-- sees all that their profile was made from. That is checked after the sort, and only as far as the caller reads.
+CREATE OR REPLACE VIEW _model_.likeliest_users WITH (security_barrier) AS
+SELECT v.item_id, c.user_id
+FROM _model_.vectors AS v,
+    -- Copies, as a large vector would be fetched again for every profile.
+    LATERAL (SELECT v.sparse::text::_vector_.sparsevec AS sparse, v.dense::text::_vector_.vector AS dense OFFSET 0) AS own,
+    LATERAL (
+        SELECT p.user_id, p.tenant FROM _api_.profiles AS p WHERE p.tenant = v.tenant AND p.length > 1e-4
+        ORDER BY _model_.rounded(_model_.dot(own.sparse, own.dense, p.profile, p.dense_profile) / p.length) DESC, p.user_id ASC
+        OFFSET 0
+    ) AS c
+WHERE _model_.sees_item(v.item_id) AND ((SELECT _model_.sees_all('interactions') AND _model_.sees_all('items')) OR (
     SELECT
         _model_.sees_history(l.user_id, l.tenant, l.fingerprint, l.marks) AND ((SELECT _model_.sees_all('items')) OR NOT EXISTS (
             SELECT 1 FROM unnest(l.item_ids, l.weights) AS w (item_id, weight),
-                LATERAL (SELECT x.item_id FROM _model_.vectors AS x WHERE x.item_id = w.item_id LIMIT 1) AS v
-            WHERE w.weight <> 0 AND NOT _model_.sees_item(v.item_id)
+                LATERAL (SELECT x.item_id FROM _model_.vectors AS x WHERE x.item_id = w.item_id LIMIT 1) AS liked
+            WHERE w.weight <> 0 AND NOT _model_.sees_item(liked.item_id)
         ))
-    FROM _model_.likes AS l WHERE l.user_id = p.user_id AND l.tenant = p.tenant
-);
-
-CREATE OR REPLACE FUNCTION _model_.likeliest_users(item _model_.vectors) RETURNS TABLE (user_id _user_key_, score float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    WITH candidates AS (
-        SELECT
-            p.user_id,
-            _model_.dot((item).sparse, (item).dense, p.profile, p.dense_profile) / p.length AS score
-        FROM _model_.visible_profiles AS p
-        WHERE p.tenant = (item).tenant AND p.length > 1e-4
-    )
-
-    SELECT c.user_id, _model_.rounded(c.score) AS score FROM candidates AS c ORDER BY 2 DESC, 1 ASC;
-END;
+    FROM _model_.likes AS l WHERE l.user_id = c.user_id AND l.tenant = c.tenant
+));
 
 -- The candidates are the profiles of the last refresh. Whether each has seen the item, and their score, are live.
 CREATE OR REPLACE FUNCTION _model_.audience(item_id _item_key_, k bigint) RETURNS TABLE (user_id _user_key_, score float8)
@@ -43,7 +37,7 @@ BEGIN
     IF NOT FOUND OR item.slot IS NULL THEN
         RETURN;
     END IF;
-    FOR user_id IN SELECT c.user_id FROM _model_.likeliest_users(item) AS c LOOP
+    FOR user_id IN SELECT c.user_id FROM _model_.likeliest_users AS c WHERE c.item_id = item.item_id LOOP
         CONTINUE WHEN EXISTS (
             SELECT FROM _model_.interactions(FALSE, audience.user_id, item.tenant) AS e
             WHERE e.hides AND (e.item_id = item.item_id OR (

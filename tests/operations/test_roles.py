@@ -125,8 +125,8 @@ def test_no_table_or_view_shows_a_hidden_item_word_tenant_or_user(world):
     assert {"cbf_shop.vectors", "cbf_shop.shortlists", "shop.features"} <= leaks(readable_relations(db)) & set(found)
     assert "shop.profiles" not in found
     # A profile that a hidden interaction has shaped is hidden, although its user is not.
-    for relation in ("shortlists", "visible_profiles"):
-        assert column(app, f"SELECT user_id FROM cbf_shop.{relation} ORDER BY 1") == ["ann", "bob"]
+    for relation in ("shortlists", "likeliest_users"):
+        assert column(app, f"SELECT DISTINCT user_id FROM cbf_shop.{relation} ORDER BY 1") == ["ann", "bob"]
     assert column(app, "SELECT count(DISTINCT slot) FROM cbf_shop.neighbours") == [30]
 
 
@@ -163,8 +163,8 @@ def test_a_profile_made_of_a_hidden_item_is_hidden_although_the_interactions_are
     db, app, tenant = world
     db.execute("ALTER TABLE events DISABLE ROW LEVEL SECURITY")
     try:
-        for relation in ("shortlists", "visible_profiles"):
-            assert column(app, f"SELECT user_id FROM cbf_shop.{relation} ORDER BY 1") == ["ann", "bob"]
+        for relation in ("shortlists", "likeliest_users"):
+            assert column(app, f"SELECT DISTINCT user_id FROM cbf_shop.{relation} ORDER BY 1") == ["ann", "bob"]
         assert "secret" not in str(Api(app, "shop").taste("shared", 100, tenant=tenant))
     finally:
         db.execute("ALTER TABLE events ENABLE ROW LEVEL SECURITY")
@@ -180,7 +180,15 @@ def test_a_callers_own_functions_and_operators_do_not_open_the_guards(world):
             CREATE FUNCTION own.row_security_active(regclass) RETURNS boolean RETURN false;
             SET LOCAL search_path = own, pg_catalog;
         """)
-        for relation in ("vectors", "popularity", "shortlists", "visible_profiles", "vocabulary", "tenants"):
+        for relation in (
+            "vectors",
+            "popularity",
+            "shortlists",
+            "likeliest_users",
+            "visible_vectors",
+            "vocabulary",
+            "tenants",
+        ):
             assert "secret" not in str(column(app, f"SELECT r::text FROM cbf_shop.{relation} AS r"))
 
 

@@ -155,6 +155,41 @@ def test_an_upgrade_of_functions_alone_waits_for_no_reader_and_an_older_client_r
             action()
 
 
+def test_an_upgrade_that_needs_a_lock_gives_way_to_a_reader(admin, sources):
+    install(admin)
+    small_shop(admin)
+    old = scripts.version()
+    write_next_version(sources)
+    with log_in(admin, "postgres") as reader, reader.transaction():
+        results(reader)
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            upgrade(admin)
+    assert release(admin) == old
+
+
+def test_a_hosted_database_shares_rebinds_and_upgrades_without_a_superuser_or_search_path(admin, sources):
+    boss = new_role(admin, "CREATEROLE")
+    admin.execute(f"""
+        ALTER DATABASE {admin.info.dbname} OWNER TO {boss}; ALTER DATABASE {admin.info.dbname} SET search_path = '';
+        CREATE SCHEMA extensions; GRANT USAGE ON SCHEMA extensions TO public; CREATE EXTENSION vector SCHEMA extensions;
+    """)
+    with log_in(admin, boss) as db:
+        install(db)
+        db.execute("SET search_path = public")
+        small_shop(db)
+        owner, app = new_role(db), new_role(db)
+        db.execute(f"GRANT SELECT ON items, events TO {owner}, {app}; GRANT {owner} TO {boss}; RESET search_path")
+        share(db, owner, app)
+        write_next_version(sources)
+        upgrade(db)
+        db.execute("""
+            ALTER TABLE public.items ENABLE ROW LEVEL SECURITY; CREATE POLICY everything ON public.items USING (true);
+            ALTER TABLE public.events RENAME TO log; SELECT cbf.rebind('shop', interactions => 'public.log');
+        """)
+        with log_in(admin, app) as reader:
+            assert results(reader)[:-1] == results(db)[:-1]
+
+
 def test_an_upgrade_that_would_break_the_applications_view_changes_nothing(admin, sources):
     install(admin)
     small_shop(admin)
