@@ -3,12 +3,13 @@ PYTHON ?= python3
 PG_CONFIG ?= pg_config
 VENV ?= .venv
 
-.PHONY: help demo test lint bench install freeze
+.PHONY: help demo test contract lint bench install freeze
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo     recommend films from an embedded PostgreSQL (ARGS=--movielens for real ratings)'
 	@echo 'make test     run the tests (ARGS go to pytest)'
+	@echo 'make contract run the tests of what may differ between servers (PYCBF_TEST_POSTGRES picks one)'
 	@echo 'make lint     check the Python and the SQL'
 	@echo 'make bench    run the benchmarks (ARGS name them)'
 	@echo 'make install  copy the extension into the PostgreSQL of PG_CONFIG, under DESTDIR'
@@ -19,6 +20,12 @@ demo: $(VENV)/.has-package
 
 test: $(VENV)/.has-test
 	$(VENV)/bin/python -m pytest $(ARGS)
+
+contract: $(VENV)/.has-test
+	$(VENV)/bin/python -m pytest $(ARGS) tests/sql/test_reads.py tests/sql/test_cases.py tests/sql/test_arguments.py \
+	  tests/sql/test_recommenders.py tests/sql/test_contract.py tests/operations/test_roles.py \
+	  tests/operations/test_upgrades.py tests/operations/test_servers.py \
+	  -k 'not (catalogue or least_similar or (brute_force and not tenants) or changed_options or embedded or trained or pgbouncer or standby)'
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

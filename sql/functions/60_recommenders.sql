@@ -41,8 +41,6 @@ RETURN (SELECT n.nspowner::regrole FROM pg_namespace AS n WHERE n.nspname = 'cbf
 -- The definition of a recommender that the caller is about to change.
 CREATE OR REPLACE FUNCTION cbf._owned(name text) RETURNS jsonb
 LANGUAGE plpgsql AS $$
-DECLARE
-    definition jsonb;
 BEGIN
     PERFORM cbf._definition(name);
     IF NOT pg_has_role(cbf._owner(name), 'USAGE') THEN
@@ -51,8 +49,8 @@ BEGIN
             HINT = format('Connect as %s, or as a member of that role.', cbf._owner(name));
     END IF;
     PERFORM cbf._lock(name);
-    definition := cbf._definition(name);
-    RETURN definition;
+    -- Its owner can write the stored name, which must not steer a change to someone else's recommender.
+    RETURN cbf._definition(name) || jsonb_build_object('name', name);
 END
 $$;
 
@@ -240,7 +238,7 @@ BEGIN
     PERFORM cbf._secure(name, '{}');
     PERFORM cbf._define(definition);
     IF cbf._missing_index(definition) IS NOT NULL THEN
-        RAISE NOTICE 'every call reads all of % until it has an index on its users', definition ->> 'interactions'
+        RAISE NOTICE 'an index is missing, and every call reads a whole table until it is there'
             USING HINT = cbf._missing_index(definition);
     END IF;
 END

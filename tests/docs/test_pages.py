@@ -116,6 +116,12 @@ def test_a_pages_snippets_run(page, request, server_programs, new_cluster, tmp_p
         cluster = new_cluster()
         cluster.start()
         dsn = cluster.dsn
+    elif any("CREATE ROLE" in (step["code"] or "") for step in steps):  # roles would outlast the database
+        cluster = new_cluster()
+        cluster.start()
+        dsn = cluster.dsn
+        with pycbf.connect(dsn) as db:
+            db.install()
     else:
         dsn = request.getfixturevalue("dsn")
     Reader(dsn, server_programs / "bin/psql", tmp_path).follow(steps)

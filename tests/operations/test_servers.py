@@ -69,6 +69,16 @@ def test_a_dump_restores_whole_in_another_cluster(kind, admin, cluster, other_cl
             create(db, "second", fields=MIXED)
 
 
+def test_a_dump_by_a_role_that_cannot_see_the_whole_model_fails_rather_than_leave_rows_out(admin, cluster):
+    install(admin)
+    small_shop(admin)
+    role = new_role(admin, "IN ROLE pg_read_all_data")
+    dump = ["pg_dump", f"{admin.info.dsn} user={role}"]
+    assert "row-level security" in cluster.run(*dump, check=False).stderr
+    admin.execute(f"ALTER ROLE {role} BYPASSRLS")
+    assert "COPY cbf_shop.shortlists" in cluster.run(*dump).stdout
+
+
 def test_a_streaming_standby_serves_the_whole_old_model_during_a_refit_and_then_the_new(admin, cluster, new_cluster):
     install(admin)
     shop, app = small_shop(admin), new_role(admin)
