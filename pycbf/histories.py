@@ -19,7 +19,9 @@ class Histories:
     hides: NDArray[np.bool_]  # whether the pair keeps the item out of the user's results
     ratings: NDArray[np.float32] | None = None  # None without a rating column; NaN for an unrated pair
     times: NDArray[np.float64] | None = None  # Unix time of the pair's newest row; None without a time column
-    half_life: float | None = None  # in seconds, if `where` is to fade weights from each user's newest pair left
+    # The options that `without` needs.
+    half_life: float | None = None  # in seconds
+    max_history: int | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -29,12 +31,20 @@ class Histories:
         columns: dict[str, Any] = {
             name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
-        chosen = replace(self, **columns)
-        if self.half_life is None:
-            return chosen
-        # Otherwise the weights would tell how much later the pairs that are gone came.
-        gap = np.nan_to_num(self._newest() - chosen._newest())[chosen.users] / self.half_life
-        return replace(chosen, weights=(chosen.weights * 2 ** np.minimum(gap, 100)).astype(np.float32))
+        return replace(self, **columns)
+
+    def without(self, held_out: NDArray[np.bool_]) -> Self:
+        """The other pairs, weighed as SQL would if those had never been, so that the weights give none away."""
+        rest = self.where(~held_out)
+        weights = rest.weights.astype(np.float64)
+        if self.half_life is not None:
+            gaps = np.nan_to_num(self._newest() - rest._newest())[rest.users]
+            weights *= 2 ** np.minimum(gaps / self.half_life, 100)
+        if self.max_history is not None and rest.times is not None:
+            order = np.lexsort((rest.items, -rest.times, weights == 0, rest.users))
+            places = np.arange(len(rest)) - np.searchsorted(rest.users, rest.users)
+            weights[order[places >= self.max_history]] = 0
+        return replace(rest, weights=weights.astype(np.float32))
 
     def _newest(self) -> NDArray[np.float64]:
         newest = np.full(self.shape[0], np.nan)

@@ -157,7 +157,7 @@ class Database:
             self._session.rows(statements[0])
             # On any other server, whether an application's table gets an index is its owner's decision.
             if self._server and self._server.is_embedded:
-                statements += self._index_interactions(name)
+                statements += self._create_indexes(name)
         for sql in statements:
             (show_sql or self.progress.note)(sql)
         return self.recommender(name)
@@ -172,11 +172,19 @@ class Database:
         return self.query(statement(SQL / "statuses.sql"))
 
     def sync(self) -> "list[SyncReport]":
-        """Sync every fitted recommender."""
+        """Sync every fitted recommender. The first error is raised once the others have had their turn."""
         self.require_cbf()
         with self._session.job() as connection:
             names = fitted_names(connection)
-        return [self.recommender(name).sync() for name in names]
+        reports, errors = [], []
+        for name in names:
+            try:
+                reports.append(self.recommender(name).sync())
+            except CbfError as error:
+                errors.append(type(error)(f"{name}: {error.message}", error.hint))
+        if errors:
+            raise errors[0]
+        return reports
 
     def watch(
         self,
@@ -197,12 +205,12 @@ class Database:
         reconnect = partial(open_connection, self._server.dsn)
         watch(reconnect, name, self.progress, interval=interval, stop=stop or Event(), on_sync=on_sync)
 
-    def _index_interactions(self, name: str) -> list[str]:
+    def _create_indexes(self, name: str) -> list[str]:
         [missing] = self._session.rows(statement(SQL / "missing_index.sql"), {"name": name}).column("statement")
         if not missing:
             return []
         self._session.rows(missing)
-        self.progress.note("Created that index, as this is the embedded server.")
+        self.progress.note("Created the missing index, as this is the embedded server.")
         return [missing]
 
     def _create_sql(self, name: str, items: str, interactions: str, definition: Definition) -> str:

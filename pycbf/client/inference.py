@@ -21,7 +21,7 @@ USER_NAME = re.compile(
     f"(user|customer|member|visitor|reader|reviewer|buyer|client|account|ユーザー?|顧客|会員|用户)({ID}|name)?|uid"
 )
 RATING_NAME = re.compile(".*rating|stars?|score|評価|评分")
-EVENT_TIME_NAME = re.compile("timestamp|(created|occurred|rated)(at|on)?")
+EVENT_TIME_NAME = re.compile("timestamp|unixtime|(created|occurred|rated)(at|on)?")
 MOSTLY = 0.9  # a log outlives some of its items
 
 

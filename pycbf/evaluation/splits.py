@@ -39,7 +39,7 @@ class Split:
         liked = histories.weights > 0
         relevant = histories.matrix(held & liked & candidates[histories.items])
         users = np.intersect1d(histories.users[~held & liked], relevant.nonzero()[0]).astype(np.intp)
-        return cls(name, histories.where(~held), candidates, users, relevant[users])
+        return cls(name, histories.without(held), candidates, users, relevant[users])
 
     def sampled(self, users: int, random: np.random.Generator) -> Self:
         """The same split, scored on at most this many users."""

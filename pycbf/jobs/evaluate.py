@@ -134,7 +134,8 @@ def _read(connection: Connection, recommender: Recommender, progress: Progress) 
     with progress.step("Reading"), job_transaction(connection) as cursor:
         threshold, half_life, max_age = one_row(cursor, recommender, "evaluation_settings")
         catalogue, columns = read_items(cursor, recommender, recommender.fields)
-        histories = replace(read_users(cursor, recommender, catalogue, threshold).histories, half_life=half_life)
+        whole = read_users(cursor, recommender, catalogue, threshold, capped=False).histories
+        histories = replace(whole, half_life=half_life, max_history=recommender.options.get("max_history"))
         lifetimes = None
         if "item_time_column" in recommender.options:
             born = dict(cursor.execute(recommender.statement("births")).fetchall())

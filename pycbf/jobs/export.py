@@ -154,6 +154,11 @@ def _write_csv(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
-    whole = pl.concat(frames)
-    whole.write_parquet(file)
-    return len(whole)
+    """By way of one file for each frame, so that memory does not grow with the export."""
+    parts, rows = [], 0
+    for number, frame in enumerate(frames):
+        parts.append(Path(file.name).with_name(f"{number}.part"))
+        frame.write_parquet(parts[-1])
+        rows += len(frame)
+    pl.scan_parquet(parts, glob=False).sink_parquet(file)
+    return rows

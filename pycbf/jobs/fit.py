@@ -116,7 +116,12 @@ def _review(
     """Refuse what cannot be fitted, and say what will surprise."""
     if not catalogue:
         raise CbfError(f"{recommender.items} has no items", f"Load some, then run: pycbf fit {recommender.name}")
-    if threshold is not None and "like_threshold" not in recommender.options:
+    if recommender.rating_column and "like_threshold" not in recommender.options:
+        if threshold is None:
+            raise CbfError(
+                f"{recommender.interactions} has no ratings yet, so there is no telling which are likes",
+                f"Say so: SELECT cbf.alter_recommender('{recommender.name}', options => '{{\"like_threshold\": 4}}')",
+            )
         progress.note(f"Ratings of {threshold:g} or more count as likes. The option like_threshold changes that.")
     if not users:
         progress.note(f"{recommender.interactions} has no interactions yet. Each new one counts at once.")

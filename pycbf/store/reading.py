@@ -111,10 +111,11 @@ def read_users(
     catalogue: Catalogue,
     like_threshold: float | None,
     only: Sequence[Key] | None = None,
+    capped: bool = True,
 ) -> Users:
     """The users' histories, without the items that are not in the catalogue."""
     snapshots, items, weights, hides, ratings, times = [], [], [], [], [], []
-    for row in streamed(cursor, recommender.statement("snapshots"), [only and list(only), like_threshold]):
+    for row in streamed(cursor, recommender.statement("snapshots"), [only and list(only), like_threshold, capped]):
         snapshots.append(Snapshot(*row[:7]))
         keys, hidden, rated, happened = row[7:]
         items.append(np.fromiter(map(catalogue.rows.get, keys, repeat(-1)), np.int32, len(keys)))

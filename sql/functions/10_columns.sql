@@ -111,8 +111,9 @@ BEGIN ATOMIC
             CASE
                 WHEN c.family = 'number'
                     THEN
-                        'to_timestamp(%1$s::float8 / CASE WHEN %1$s < 1e11::bigint THEN 1 '
-                        || 'WHEN %1$s < 1e14::bigint THEN 1000 WHEN %1$s < 1e17::bigint THEN 1000000 ELSE 1000000000 END)'
+                        'to_timestamp(%1$s::float8 / CASE WHEN abs(%1$s::float8) < 1e11 THEN 1 '
+                        || 'WHEN abs(%1$s::float8) < 1e14 THEN 1000 WHEN abs(%1$s::float8) < 1e17 THEN 1000000 '
+                        || 'WHEN abs(%1$s::float8) < 1e20 THEN 1000000000 END)'
                 WHEN c.type = 'timestamptz'::regtype THEN '%s::timestamptz'
                 ELSE '(%s::timestamp AT TIME ZONE ''UTC'')'
             END,

@@ -76,7 +76,11 @@ BEGIN ATOMIC
                 THEN c.expression || '::text[]'
             ELSE c.expression
         END AS value,
-        c.expression || CASE WHEN c.family IN ('vector', 'other') THEN '::text' ELSE '' END AS hashable
+        -- Some types have no hash, and that of a numeric, in JSON too, ignores its sign.
+        c.expression || CASE
+            WHEN c.family IN ('vector', 'other', 'json') OR c.type = ANY('{numeric, numeric[]}'::regtype[]) THEN '::text'
+            ELSE ''
+        END AS hashable
     FROM jsonb_object_keys(fields) AS f (name), cbf._column(relation, f.name) AS c;
 END;
 
@@ -152,7 +156,9 @@ BEGIN
     END IF;
 
     RETURN format(
-        'SELECT %1$s::%2$s, %3$s::%4$s, %5$s, %6$s, %7$s, %8$s, %9$s, %10$s, pg_catalog.hash_record_extended(ROW(%11$s), %15$s) '
+        'SELECT %1$s::%2$s, %3$s::%4$s, %5$s, %6$s, %7$s, %8$s, %9$s, %10$s, '
+        -- A record's hash is linear in its columns: unless hashed again, two rows that swap ratings would keep their sum.
+        'pg_catalog.hashfloat8extended(pg_catalog.hash_record_extended(ROW(%11$s), %15$s)::float8, 0) '
         'FROM %12$s AS i%13$s WHERE (($1 AND %1$s IS NOT NULL) OR %1$s = $2) AND %3$s IS NOT NULL '
         'AND (($1 AND %5$s IS NOT NULL) OR %14$s)',
         who, cbf._key_cast(definition ->> 'user_type'), what, cbf._key_cast(definition ->> 'item_type'), tenant,
@@ -191,24 +197,33 @@ BEGIN
 END
 $$;
 
--- The statement that creates the index that every call needs, if the interactions are a table without one.
+-- The statements that create the indexes that every call needs, where a bound table lacks one.
 CREATE OR REPLACE FUNCTION cbf._missing_index(definition jsonb) RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT format(
-        'CREATE INDEX%s ON %s (%I) INCLUDE (%s);',
-        CASE c.relkind WHEN 'p' THEN '' ELSE ' CONCURRENTLY' END, definition ->> 'interactions', a.attname,
+    WITH needed (relation, key, included) AS (
+        VALUES
+        (definition ->> 'items', definition ->> 'item_key', NULL),
         (
-            SELECT string_agg(quote_ident(o.attname), ', ' ORDER BY o.attnum) FROM pg_attribute AS o
-            WHERE o.attrelid = c.oid AND o.attname IN (
+            definition ->> 'interactions', definition ->> 'user_column', ARRAY[
                 definition ->> 'item_column', definition ->> 'rating_column', definition ->> 'time_column',
                 definition #>> '{options, event_column}', definition #>> '{options, weight_column}'
-            )
+            ]
         )
     )
-    FROM pg_class AS c
-    INNER JOIN pg_attribute AS a ON c.oid = a.attrelid AND a.attname = definition ->> 'user_column'
-    WHERE c.oid = to_regclass(definition ->> 'interactions') AND c.relkind IN ('r', 'p', 'm') AND NOT EXISTS (
+
+    SELECT string_agg(format(
+        'CREATE INDEX%s ON %s (%I)%s;',
+        CASE c.relkind WHEN 'p' THEN '' ELSE ' CONCURRENTLY' END, n.relation, a.attname,
+        (
+            SELECT ' INCLUDE (' || string_agg(quote_ident(o.attname), ', ' ORDER BY o.attnum) || ')'
+            FROM pg_attribute AS o WHERE o.attrelid = c.oid AND o.attname = ANY(n.included)
+        )
+    ), ' ' ORDER BY n.relation)
+    FROM needed AS n
+    INNER JOIN pg_class AS c ON c.oid = to_regclass(n.relation)
+    INNER JOIN pg_attribute AS a ON c.oid = a.attrelid AND n.key = a.attname
+    WHERE c.relkind IN ('r', 'p', 'm') AND NOT EXISTS (
         SELECT 1 FROM pg_index AS x
         WHERE x.indrelid = c.oid AND x.indkey[0] = a.attnum AND x.indisvalid AND x.indpred IS NULL
     );

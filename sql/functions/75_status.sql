@@ -7,6 +7,7 @@ DECLARE
     model text := 'cbf_' || (definition ->> 'name');
     facts jsonb := '{}';
     live jsonb;
+    fault text := 'broken';
 BEGIN
     IF definition ->> 'release' <> cbf._release() THEN
         RETURN '{"is_outdated": true}';
@@ -15,6 +16,7 @@ BEGIN
     IF NOT cbf._checked(definition) @> definition THEN
         RETURN facts || '{"broken": "the type of a key has changed"}';
     ELSIF facts ->> 'fitted_at' IS NOT NULL THEN
+        fault := 'unreadable';
         EXECUTE format('SELECT %I.live_status()', model) INTO live;
     END IF;
     RETURN facts || coalesce(live, '{}') || jsonb_build_object('missing_index', cbf._missing_index(definition));
@@ -22,7 +24,7 @@ EXCEPTION
     WHEN insufficient_privilege THEN
         RETURN facts || jsonb_build_object('denied', sqlerrm);
     WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name OR feature_not_supported THEN
-        RETURN facts || jsonb_build_object('broken', sqlerrm);
+        RETURN facts || jsonb_build_object(fault, sqlerrm);
 END
 $$;
 
@@ -48,6 +50,10 @@ BEGIN ATOMIC
             'error', 'its binding is broken: ' || (facts ->> 'broken'),
             format('Undo the change, or follow it with cbf.rebind(%L, ...).', name)
         ),
+        (
+            'error', 'its rows cannot be read as they were fitted: ' || (facts ->> 'unreadable'),
+            'Mend the value, if one is at fault. After a change to the fields, run: pycbf fit ' || name
+        ),
         ('error', CASE WHEN facts -> 'fitted_at' = 'null' THEN 'it is not fitted' END, 'Run: pycbf fit ' || name),
         ('warning', 'this role cannot inspect it: ' || (facts ->> 'denied'), 'Ask as the role that runs its jobs.'),
         (
@@ -60,7 +66,7 @@ BEGIN ATOMIC
         ),
         ('warning', 'a fit is due: ' || (facts ->> 'refit_reason'), 'Run: pycbf fit ' || name),
         (
-            'warning', CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'every call reads all the interactions' END,
+            'warning', CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'an index is missing, so every call reads a whole table' END,
             'Run: ' || (facts ->> 'missing_index')
         ),
         (

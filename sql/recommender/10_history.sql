@@ -50,7 +50,8 @@ RETURN CASE WHEN cbf._fade(since, newest, _model_.period('half_life')) BETWEEN 1
 -- not from now: a cosine ignores a common factor, and so a stored profile stays true as time passes.
 -- An event without a time, or dated in the future, counts as the newest.
 CREATE OR REPLACE FUNCTION _model_.history(
-    all_users boolean, one_user _user_key_, one_tenant text, scale_threshold float8, since timestamptz
+    all_users boolean, one_user _user_key_, one_tenant text, scale_threshold float8, since timestamptz,
+    capped boolean DEFAULT TRUE
 ) RETURNS TABLE (
     user_id _user_key_, tenant text, item_id _item_key_, weight float8, hides boolean, liked boolean,
     rating float8, happened_at timestamptz, anchor timestamptz
@@ -125,7 +126,7 @@ BEGIN ATOMIC
         w.tenant,
         w.item_id,
         CASE
-            WHEN _model_.option('max_history') IS NULL THEN w.weight
+            WHEN _model_.option('max_history') IS NULL OR NOT capped THEN w.weight
             WHEN _model_.option('max_history')::int >= row_number() OVER (
                 PARTITION BY w.user_id, w.tenant ORDER BY w.weight = 0 ASC, w.happened_at DESC NULLS LAST, w.item_id ASC
             ) THEN w.weight
@@ -147,8 +148,10 @@ BEGIN ATOMIC
     FROM _model_.interactions(TRUE, NULL, NULL) AS e GROUP BY e.user_id, e.tenant;
 END;
 
--- One row for each of `user_ids`, or for every user if it is NULL.
-CREATE OR REPLACE FUNCTION _model_.snapshots(user_ids _user_key_[], scale_threshold float8) RETURNS TABLE (
+-- One row for each of `user_ids`, or for every user if it is NULL. An evaluation applies max_history itself, after
+-- it has held some interactions out.
+CREATE OR REPLACE FUNCTION _model_.snapshots(user_ids _user_key_[], scale_threshold float8, capped boolean DEFAULT TRUE)
+RETURNS TABLE (
     user_id _user_key_, tenant text, fingerprint numeric, marks bigint[], anchor timestamptz,
     item_ids _item_key_[], weights real[], hides boolean[], ratings real[], times float8[]
 )
@@ -168,7 +171,7 @@ BEGIN ATOMIC
             array_agg(coalesce(date_part('epoch', h.happened_at), 'NaN')) FILTER (
                 WHERE _model_.binding() ->> 'time_column' IS NOT NULL
             ) AS times
-        FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL) AS h
+        FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL, capped) AS h
         WHERE user_ids IS NULL OR h.user_id = ANY(user_ids)
         GROUP BY h.user_id, h.tenant
     )

@@ -91,10 +91,10 @@ DECLARE
     boost text := coalesce(rules.boost, '0');
     conditions text := concat_ws(
         ' AND ', rules.condition, item ->> 'eligible', item ->> 'unexpired',
-        format('%s <> ALL($3)', item ->> 'key'),
+        format('%s <> ALL($3)', item ->> 'id'),
         (item ->> 'tenant_key') || ' = $4::_tenant_key_',
         CASE WHEN rules.among IS NOT NULL THEN format('%s = ANY($5)', item ->> 'key') END,
-        CASE WHEN lift IS NOT NULL THEN format('(%s >= $6 OR %s = ANY($1))', boost, item ->> 'key') END
+        CASE WHEN lift IS NOT NULL THEN format('(%s >= $6 OR %s = ANY($1))', boost, item ->> 'id') END
     );
     query text := format(
         CASE WHEN scans THEN

@@ -85,6 +85,9 @@ BEGIN
 
     state := _model_.fitted();
     SELECT i.tenant INTO home FROM _model_.items(FALSE, similar_items.item_id) AS i;
+    IF home IS NULL AND tenant IS NULL AND _model_.option('tenant_column') IS NOT NULL THEN
+        RETURN;  -- there is no telling whose popular items to give
+    END IF;
     scope := CASE WHEN tenant IS NULL AND home IS NOT NULL THEN home ELSE _model_.tenant(tenant::text) END;
     wish := _model_.for_item(CASE WHEN home = scope THEN item_id END, state);
     IF strategy <> 'content' THEN
@@ -127,9 +130,9 @@ BEGIN
         + coalesce(cardinality(features), 0), 100000);
     SELECT array_agg(g.item_id) AS item_ids, array_agg(g.weight) AS weights INTO given
     FROM (
-        SELECT unnest(liked), 1::float8
-        UNION
-        SELECT unnest(disliked), -_model_.dislike_weight()
+        SELECT e.item_id, sum(e.weight)
+        FROM (SELECT unnest(liked), 1::float8 UNION SELECT unnest(disliked), -_model_.dislike_weight()) AS e (item_id, weight)
+        GROUP BY e.item_id
     ) AS g (item_id, weight), LATERAL (SELECT * FROM _model_.items(FALSE, g.item_id) LIMIT 1) AS i
     WHERE i.tenant = scope;
 

@@ -35,8 +35,9 @@ def set_up(db, task):
     db.load(pl.DataFrame({name: values for name, values in log.items() if values is not None}), "log")
     db.query("CREATE INDEX ON log (user_id)")
     db.query("VACUUM ANALYZE")
+    timed_by = False if train.times is None else "unix_time"
     options = {"like_threshold": data.like_threshold}
-    return db.create("bench", "items", "log", fields=data.fields, options=options)
+    return db.create("bench", "items", "log", fields=data.fields, time_column=timed_by, options=options)
 
 
 def lists(connection, users, among=None, exact=False):

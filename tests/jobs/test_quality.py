@@ -78,7 +78,14 @@ def test_faded_weights_do_not_tell_when_the_held_out_likes_came():
         weights = (0.5 ** ((days[-1] - days) / 10)).astype(np.float32)
         zeros, rows = np.zeros(3, np.int32), np.arange(3, dtype=np.int32)
         histories = Histories((1, 3), zeros, rows, weights, np.ones(3, bool), times=days, half_life=10)
-        return histories.where(rows < 2).weights
+        return histories.without(rows == 2).weights
 
     assert training_weights(20) == pytest.approx([0.5, 1])
     assert training_weights(300) == pytest.approx([0.5, 1])
+
+
+def test_held_out_likes_do_not_use_up_max_history():
+    users, rows = np.array([0, 0, 0, 0, 1], np.int32), np.arange(5, dtype=np.int32)
+    days = np.array([2.0, 1.0, 3.0, 4.0, 1.0])
+    histories = Histories((2, 5), users, rows, np.ones(5, np.float32), np.ones(5, bool), times=days, max_history=2)
+    assert histories.without(rows == 3).weights.tolist() == [1, 0, 1, 1]
