@@ -1,19 +1,24 @@
 """Bringing stored rankings up to date with the items that came after them."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from pycbf.catalogue import Catalogue
 from pycbf.model import Model
-from pycbf.models.algebra import Matrix, blocks, products
+from pycbf.models.algebra import BLOCK_CELLS, Matrix, products
 from pycbf.rankings import Rankings
 
 GONE = -1  # in place of a row or a slot
+_BLOCK = 64  # items that a thread links at a time
 
 Entries = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]  # lists, rows and scores
 
@@ -62,23 +67,26 @@ def find_links(model: Model, blended: bool, rows: NDArray[np.intp], cutoffs: NDA
     for number, members in enumerate(catalogue.tenant_rows.values()):
         tenants[members] = number
 
-    own: list[Entries] = []
-    theirs: list[Entries] = []
-    for block in blocks(len(rows), len(catalogue)):
-        raises = products(liked[rows[block]], items)
-        raised_by = products(items[rows[block]], liked) if blended else raises
-        for place, row in enumerate(rows[block]):
+    def search(places: NDArray[np.intp]) -> tuple[list[Entries], list[Entries]]:
+        own: list[Entries] = []
+        theirs: list[Entries] = []
+        forward = products(liked[rows[places]], items)
+        backward = products(items[rows[places]], liked) if blended else forward
+        for place, row, raises, raised_by in zip(places, rows[places], forward, backward, strict=True):
             meets = known & (tenants == tenants[row])
             meets[row] = False
-            for best in _best(raises[place], meets, catalogue, size):
-                own.append((np.full(len(best), block.start + place), best, raises[place, best]))
-            wanted = meets & (catalogue.listed[row] | catalogue.dormant[row])
-            lists = np.flatnonzero(wanted & (raised_by[place] > floors))
-            theirs.append((lists, np.full(len(lists), row), raised_by[place, lists]))
+            own += [(np.full(len(best), place), best, raises[best]) for best in _best(raises, meets, catalogue, size)]
+            if catalogue.listed[row] or catalogue.dormant[row]:
+                lists = np.flatnonzero(meets & (raised_by > floors))
+                theirs.append((lists, np.full(len(lists), row), raised_by[lists]))
+        return own, theirs
 
-    lists, new_rows, scores = map(np.concatenate, zip(*theirs, strict=True))
+    tasks = np.array_split(np.arange(len(rows)), -(-len(rows) // min(_BLOCK, BLOCK_CELLS // len(catalogue) + 1)))
+    with ThreadPoolExecutor(cpu_count()) as threads, threadpool_limits(1, "blas"):
+        own, theirs = ([*chain(*parts)] for parts in zip(*threads.map(search, tasks), strict=True))
+    lists, new_rows, scores = _joined(theirs)
     others, places = np.unique(lists, return_inverse=True)
-    return Links(_ranked(own, len(rows), size), others, _ranked([(places, new_rows, scores)], len(others), size))
+    return Links(_ranked(_joined(own), len(rows), size), others, _ranked((places, new_rows, scores), len(others), size))
 
 
 def _best(scores: Matrix, meets: NDArray[np.bool_], catalogue: Catalogue, size: int) -> Iterator[NDArray[np.intp]]:
@@ -89,9 +97,15 @@ def _best(scores: Matrix, meets: NDArray[np.bool_], catalogue: Catalogue, size: 
         yield rows[some >= np.partition(some, -count)[-count]] if len(rows) > count else rows
 
 
-def _ranked(entries: list[Entries], count: int, size: int) -> Rankings:
+def _joined(parts: list[Entries]) -> Entries:
+    none = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32)
+    lists, rows, scores = map(np.concatenate, zip(none, *parts, strict=True))
+    return lists, rows, scores
+
+
+def _ranked(entries: Entries, count: int, size: int) -> Rankings:
     """`count` lists of at most `size`, no wider than the longest."""
-    lists, rows, scores = map(np.concatenate, zip(*entries, strict=True))
+    lists, rows, scores = entries
     millionths = np.minimum(np.rint(scores.astype(np.float64) * 1e6), 2**31 - 1)
     order = np.lexsort((rows, -millionths, lists))
     places = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from pycbf.merging import Links, find_links, merged
 from pycbf.model import Model
-from pycbf.rankings import Rankings
 from pycbf.store.lists import read_cutoffs, read_neighbours, write_neighbours
 from pycbf.store.mirror import Mirror
 from pycbf.store.reading import Sizes, State, one_row, read_state
@@ -75,10 +74,6 @@ class Linker:
 
 
 def _publish(writer: Writer, model: Model, blended: bool, rows: NDArray[np.intp], links: Links, size: int) -> None:
-    stored = read_neighbours(writer, model.catalogue, links.others, blended, size)
-    lists = merged(stored, links.additions)
-    changed = (lists.rows != stored.rows).any(axis=1)
-    write_neighbours(writer, model.catalogue, rows, blended, links.own)
-    write_neighbours(
-        writer, model.catalogue, links.others[changed], blended, Rankings(lists.rows[changed], lists.scores[changed])
-    )
+    write_neighbours(writer, model.catalogue, rows, blended, links.own, new=True)
+    lists = merged(read_neighbours(writer, model.catalogue, links.others, blended, size), links.additions)
+    write_neighbours(writer, model.catalogue, links.others, blended, lists, new=False)

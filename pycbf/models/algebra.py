@@ -58,7 +58,8 @@ def products(queries: Vectors, items: Vectors) -> Matrix:
     if not queries.sparse.nnz:
         return scores
     met = np.bincount(queries.sparse.indices, minlength=queries.sparse.shape[1])
-    if met[items.sparse.indices].sum() < len(queries) * items.sparse.nnz / 50:
+    sample = items.sparse.indices[:: 1 + items.sparse.nnz // 100_000]
+    if met[sample].sum() < len(queries) * len(sample) / 50:
         scores += (queries.sparse @ items.sparse.T).toarray()
         return scores
     # When queries meet many entries anyway, dense queries are quicker, a cache's worth at a time.

@@ -69,12 +69,12 @@ def read_neighbours(writer: Writer, catalogue: Catalogue, rows: NDArray[np.intp]
 
 
 def write_neighbours(
-    writer: Writer, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings
+    writer: Writer, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings, *, new: bool
 ) -> None:
-    """Insert or replace the lists of those rows that still have their slot."""
+    """Store the lists of those rows that still have their slot. Unless they are `new`, each has a list already."""
     for batch in _batches(len(rows)):
         owners = {"owners": catalogue.slots[rows[batch]], "blended": blended}
-        _write(writer, "write_neighbours", owners, catalogue, rankings, batch)
+        _write(writer, "write_neighbours" if new else "update_neighbours", owners, catalogue, rankings, batch)
 
 
 def read_behind(writer: Writer, mirror: Mirror, without: Sequence[Key], size: int) -> Kept:

@@ -66,7 +66,8 @@ BEGIN ATOMIC
         ),
         ('warning', 'a fit is due: ' || (facts ->> 'refit_reason'), 'Run: pycbf fit ' || name),
         (
-            'warning', CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'an index is missing, so every call reads a whole table' END,
+            'warning',
+            CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'an index is missing, so every call reads a whole table' END,
             'Run: ' || (facts ->> 'missing_index')
         ),
         (

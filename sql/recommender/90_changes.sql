@@ -84,16 +84,17 @@ END;
 CREATE OR REPLACE FUNCTION _model_.refit_reason() RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT CASE
-        WHEN e.fields <> _model_.binding() -> 'fields' THEN 'the fields were altered after the last fit'
-        WHEN _model_.blends() AND s.strategy IS NULL THEN 'the strategy is not trained, so content serves'
-        WHEN s.synced_terms >= 200 AND _model_.drift() > 0.1
-            THEN format(
-                '%s%% of the words and tags synced since the last fit are unknown to it, and count for nothing',
-                round(100.0 * s.unknown_terms / s.synced_terms)
-            )
-        WHEN s.synced_items > greatest(100, (SELECT sum(t.items) / 3 FROM _model_.tenants AS t))
-            THEN format('%s items were added, edited or deleted after the last fit', s.synced_items)
-    END
+    SELECT
+        CASE
+            WHEN e.fields <> _model_.binding() -> 'fields' THEN 'the fields were altered after the last fit'
+            WHEN _model_.blends() AND s.strategy IS NULL THEN 'the strategy is not trained, so content serves'
+            WHEN s.synced_terms >= 200 AND _model_.drift() > 0.1
+                THEN format(
+                    '%s%% of the words and tags synced since the last fit are unknown to it, and count for nothing',
+                    round(100.0 * s.unknown_terms / s.synced_terms)
+                )
+            WHEN s.synced_items > greatest(100, (SELECT sum(t.items) / 3 FROM _model_.tenants AS t))
+                THEN format('%s items were added, edited or deleted after the last fit', s.synced_items)
+        END
     FROM _model_.state AS s, _model_.encoder AS e;
 END;

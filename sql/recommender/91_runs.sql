@@ -2,8 +2,8 @@
 
 -- Keeps the last 50 runs of each job. Rows that another run is removing are left to it, so that neither waits.
 CREATE OR REPLACE PROCEDURE _model_.record_run(job text, seconds float8, report jsonb, error text)
-LANGUAGE sql
-BEGIN ATOMIC
+LANGUAGE plpgsql AS $$
+BEGIN
     INSERT INTO _model_.runs (job, ended_at, seconds, report, error)
     VALUES (record_run.job, clock_timestamp(), record_run.seconds, record_run.report, left(record_run.error, 1000))
     ON CONFLICT DO NOTHING;
@@ -16,4 +16,5 @@ BEGIN ATOMIC
         )
         FOR UPDATE SKIP LOCKED
     );
-END;
+END
+$$;

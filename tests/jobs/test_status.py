@@ -74,6 +74,14 @@ def test_a_broken_binding_is_named_and_the_rest_still_shows(db, shop, migration,
     assert "cbf.rebind('shop'" in row.problems[0]["remedy"]
 
 
+def test_a_fitted_field_that_is_gone_calls_for_a_fit(db, shop):
+    shop.alter(fields={"title": "text"})
+    db.execute("ALTER TABLE items DROP sound")
+    assert [remedy.endswith("pycbf fit shop") for remedy in remedies(db, "error")] == [True]
+    shop.fit()
+    assert status(db).healthy
+
+
 def test_a_failed_job_is_an_error_until_it_succeeds(db, shop):
     db.execute("UPDATE items SET sound = '{NaN, 1}' WHERE id = 3")
     with pytest.raises(CbfError):

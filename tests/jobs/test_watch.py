@@ -127,6 +127,12 @@ def test_the_commands_print_reports_and_give_exit_codes_for_monitoring(db, dsn, 
     assert run("status", "--check").startswith("shop: healthy")
     assert "are shop" in run("status", "shpo", code=1)
 
+    db.execute("CREATE TABLE gone AS TABLE items; INSERT INTO items VALUES (5, 'tea')")
+    create(db, "broken", items="gone", item_key="id", fields={"title": "text"}).fit()
+    db.execute("DROP TABLE gone")
+    assert "ERROR: broken: " in run("sync", code=1)
+    assert shop.recommend(1)[1][1::2] == (5, "content")
+
     assert "bigint" in run("forget", "shop", "one", code=1)
     run("forget", "shop", "1")
     assert column(db, "SELECT count(*) FROM shop.profiles") == [0]

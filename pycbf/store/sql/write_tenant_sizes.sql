@@ -7,5 +7,6 @@ emptied AS (
 )
 
 INSERT INTO _model_.tenants (tenant, items, hubs)
-SELECT c.tenant, c.items, '{}' AS hubs FROM (SELECT * FROM sizes EXCEPT SELECT t.tenant, t.items FROM _model_.tenants AS t) AS c
+SELECT sizes.tenant, sizes.items, '{}' AS hubs FROM sizes
+WHERE NOT EXISTS (SELECT 1 FROM _model_.tenants AS t WHERE t.tenant = sizes.tenant AND t.items = sizes.items)
 ON CONFLICT (tenant) DO UPDATE SET items = excluded.items;
