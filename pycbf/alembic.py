@@ -70,7 +70,8 @@ class CbfOperation(MigrateOperation):
 @Operations.implementation_for(CbfOperation)
 def _execute(operations: Operations, operation: CbfOperation) -> None:
     # DDL, unlike text(), takes no colon for a parameter.
-    operations.execute(DDL(operation.command.as_string().rstrip(";\n").replace("%", "%%")))
+    command = operation.command.as_string().rstrip(";\n")
+    operations.execute(DDL(command.replace("%", "%%")))  # type: ignore[no-untyped-call]
 
 
 def _call(function: str, name: str, /, **arguments: Any) -> sql.Composed:

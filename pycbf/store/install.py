@@ -89,7 +89,7 @@ def _update_extension(cursor: Cursor) -> None:
             f"the server does not have the files of cbf {scripts.version()}",
             "Run `pycbf install --extension` on the server's machine, then upgrade again.",
         )
-    cursor.execute(statement("update_extension", version=sql.Literal(scripts.version())))
+    cursor.execute(statement("update_extension", version=sql.SQL(scripts.version())))
 
 
 def install_extension(pg_config: str = "pg_config") -> list[Path]:

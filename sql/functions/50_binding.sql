@@ -212,14 +212,15 @@ BEGIN ATOMIC
         )
     )
 
-    SELECT string_agg(format(
-        'CREATE INDEX%s ON %s (%I)%s;',
-        CASE c.relkind WHEN 'p' THEN '' ELSE ' CONCURRENTLY' END, n.relation, a.attname,
-        (
-            SELECT ' INCLUDE (' || string_agg(quote_ident(o.attname), ', ' ORDER BY o.attnum) || ')'
-            FROM pg_attribute AS o WHERE o.attrelid = c.oid AND o.attname = ANY(n.included)
-        )
-    ), ' ' ORDER BY n.relation)
+    SELECT
+        string_agg(format(
+            'CREATE INDEX%s ON %s (%I)%s;',
+            CASE c.relkind WHEN 'p' THEN '' ELSE ' CONCURRENTLY' END, n.relation, a.attname,
+            (
+                SELECT ' INCLUDE (' || string_agg(quote_ident(o.attname), ', ' ORDER BY o.attnum) || ')'
+                FROM pg_attribute AS o WHERE o.attrelid = c.oid AND o.attname = ANY(n.included)
+            )
+        ), ' ' ORDER BY n.relation)
     FROM needed AS n
     INNER JOIN pg_class AS c ON c.oid = to_regclass(n.relation)
     INNER JOIN pg_attribute AS a ON c.oid = a.attrelid AND n.key = a.attname

@@ -6,7 +6,8 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT substr(n.nspname, 5) FROM pg_namespace AS n
     INNER JOIN pg_class AS c ON n.oid = c.relnamespace
-    WHERE n.nspname ~ '^cbf_[a-z][a-z0-9_]*$' AND c.relname = 'definition' AND c.relkind = 'r' AND NOT c.relrowsecurity
+    WHERE
+        n.nspname ~ '^cbf_[a-z][a-z0-9_]*$' AND c.relname = 'definition' AND c.relkind = 'r' AND NOT c.relrowsecurity
         AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
     ORDER BY n.nspname;
 END;
@@ -245,7 +246,7 @@ END
 $$;
 
 COMMENT ON FUNCTION cbf.create_recommender IS
-'Create the schema `name`, with recommend() and its kin, over a table of items and a table of interactions. Then run: pycbf fit NAME';
+'Create the schema `name`, with recommend() and its kin, over tables of items and interactions. Then run: pycbf fit NAME';
 
 -- A definition with its fields replaced and its options merged, checked.
 CREATE OR REPLACE FUNCTION cbf._changed(was jsonb, fields jsonb, options jsonb) RETURNS jsonb
@@ -275,7 +276,9 @@ BEGIN
             HINT = format('Run SELECT cbf.rebind(%L), and then fit again.', name);
     END IF;
     PERFORM cbf._define(definition);
-    IF definition -> 'fields' <> was -> 'fields' OR options ?| ARRAY(SELECT jsonb_array_elements_text(cbf._settings() -> 'trained')) THEN
+    IF definition -> 'fields' <> was -> 'fields'
+        OR options ?| ARRAY(SELECT jsonb_array_elements_text(cbf._settings() -> 'trained'))
+    THEN
         RAISE NOTICE 'fields, and options that need training, count from the next fit'
             USING HINT = format('Run: pycbf fit %s', name);
     END IF;
@@ -314,14 +317,16 @@ BEGIN ATOMIC
 
     SELECT DISTINCT regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '')
     FROM pg_depend AS d, pg_identify_object_as_address(d.classid, d.objid, 0) AS a
-    WHERE d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (SELECT w.classid, w.objid FROM with_types AS w)
+    WHERE
+        d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (SELECT w.classid, w.objid FROM with_types AS w)
         AND split_part(a.object_names[1], '.', 1) NOT IN (name, quote_ident(name), 'cbf_' || name)
     UNION
     -- What the application has put in the schema that it calls.
     SELECT pg_describe_object(m.classid, m.objid, 0)
     FROM members AS m, pg_identify_object_as_address(m.classid, m.objid, 0) AS a,
         split_part(array_to_string(a.object_names, '.'), '.', 2) AS o (own_name)
-    WHERE split_part(a.object_names[1], '.', 1) IN (name, quote_ident(name))
+    WHERE
+        split_part(a.object_names[1], '.', 1) IN (name, quote_ident(name))
         AND a.type NOT LIKE 'default acl%'
         AND o.own_name NOT IN (SELECT cbf._own_names());
 END;

@@ -6,7 +6,7 @@ RETURNS TABLE (oid oid, kind text, type text, identity text, acl aclitem[], is_s
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH members (classid, oid, schema, own_name, kind, acl, is_shared) AS (
-        SELECT n.tableoid, n.oid, n.oid, NULL::name, 'SCHEMA', n.nspacl, TRUE FROM pg_namespace AS n
+        SELECT n.tableoid, n.oid, n.oid AS schema, NULL::name, 'SCHEMA', n.nspacl, TRUE FROM pg_namespace AS n
         UNION ALL
         SELECT
             c.tableoid, c.oid, c.relnamespace, c.relname, 'TABLE', c.relacl,

@@ -27,9 +27,10 @@ BEGIN ATOMIC
     WHERE f.feature = place - 1 AND (SELECT _model_.sees_all('items'))
     UNION ALL
     SELECT f.field || '=' || f.label AS feature
-    FROM unnest(holders) AS h (item_id), LATERAL (
-        SELECT t.field, t.label FROM _model_.item_terms AS t WHERE t.item_id = h.item_id AND t.feature = place - 1 LIMIT 1
-    ) AS f
+    FROM unnest(holders) AS h (item_id),
+        LATERAL (
+            SELECT t.field, t.label FROM _model_.item_terms AS t WHERE t.item_id = h.item_id AND t.feature = place - 1 LIMIT 1
+        ) AS f
     LIMIT 1;
 END;
 

@@ -6,7 +6,7 @@ CREATE OR REPLACE VIEW _model_.likeliest_users WITH (security_barrier) AS
 SELECT v.item_id, c.user_id
 FROM _model_.vectors AS v,
     -- Copies, as a large vector would be fetched again for every profile.
-    LATERAL (SELECT v.sparse::text::_vector_.sparsevec AS sparse, v.dense::text::_vector_.vector AS dense OFFSET 0) AS own,
+    LATERAL (SELECT v.sparse::text::_vector_.sparsevec AS sparse, v.dense::text::_vector_.vector AS dense LIMIT 1) AS own,
     LATERAL (
         SELECT p.user_id, p.tenant FROM _api_.profiles AS p WHERE p.tenant = v.tenant AND p.length > 1e-4
         ORDER BY _model_.rounded(_model_.dot(own.sparse, own.dense, p.profile, p.dense_profile) / p.length) DESC, p.user_id ASC
@@ -59,7 +59,7 @@ RETURNS TABLE (rank int, user_id _user_key_, score float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT (row_number() OVER (ORDER BY a.score DESC, a.user_id ASC))::int AS rank, a.user_id, a.score
-    FROM _model_.audience(audience.item_id, k) AS a ORDER BY 1 LIMIT _model_.bounded('k', k, 1000000);
+    FROM _model_.audience(audience.item_id, k) AS a ORDER BY rank LIMIT _model_.bounded('k', k, 1000000);
 END;
 
 COMMENT ON FUNCTION _api_.audience IS

@@ -29,9 +29,12 @@ def test_rebind_follows_renames_and_keeps_the_model(admin):
     for user, rows in enumerate(before):
         assert [pytest.approx(tuple(row), abs=2e-6) for row in shop.recommend(user)] == [tuple(row) for row in rows]
 
-    admin.execute("ALTER TABLE log DROP rating")
-    call(admin, "cbf", "rebind", "shop", rating_column="", options={"like_threshold": None})
-    assert shop.fit().recommend(1)
+    admin.execute('ALTER TABLE log DROP rating; ALTER TABLE "Stock".items RENAME title TO name')
+    call(admin, "cbf", "rebind", "shop", rating_column="", fields={"name": "text"}, options={"like_threshold": None})
+    assert shop.recommend(1)[0].source == "content"
+    with pytest.raises(psycopg.errors.UndefinedColumn, match="title"):
+        shop.sync()
+    assert shop.fit().recommend(1)[0].source == "content"
 
 
 def test_rebind_follows_a_new_key_type_and_keeps_the_owner_grants_and_embeddings(admin):

@@ -1,1 +1,1 @@
-ALTER EXTENSION cbf UPDATE TO _version_;
+ALTER EXTENSION cbf UPDATE TO '_version_';
