@@ -2,6 +2,7 @@
 PYTHON ?= python3
 PG_CONFIG ?= pg_config
 VENV ?= .venv
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: help demo test contract lint bench install freeze
 .NOTPARALLEL:
@@ -19,10 +20,10 @@ demo: $(VENV)/.has-package
 	@$(VENV)/bin/pycbf demo $(ARGS)
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/python -m pytest $(ARGS)
+	$(VENV)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 contract: $(VENV)/.has-test
-	$(VENV)/bin/python -m pytest $(ARGS) tests/sql/test_reads.py tests/sql/test_cases.py tests/sql/test_arguments.py \
+	$(VENV)/bin/python -m pytest $(PARALLEL) $(ARGS) tests/sql/test_reads.py tests/sql/test_cases.py tests/sql/test_arguments.py \
 	  tests/sql/test_recommenders.py tests/sql/test_contract.py tests/operations/test_roles.py \
 	  tests/operations/test_upgrades.py tests/operations/test_servers.py \
 	  -k 'not (catalogue or least_similar or (brute_force and not tenants) or changed_options or embedded or trained or pgbouncer or standby)'

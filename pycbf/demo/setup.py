@@ -25,9 +25,7 @@ def build(db: Database, movielens: bool = False, folder: Path | None = None) -> 
         db.query(statement(SQL / "reset.sql"))
         fields = _load_movielens(db, folder) if movielens else _load_films(db)
         options = {"like_threshold": LIKE_THRESHOLD}
-        recommender = db.create(
-            "demo", "demo_data.movies", "demo_data.ratings", fields=fields, options=options
-        )
+        recommender = db.create("demo", "demo_data.movies", "demo_data.ratings", fields=fields, options=options)
         recommender.fit()
     return recommender
 

@@ -146,11 +146,7 @@ class _FileLoad:
             raise CbfError("the file changed while it was read", "Load it again once it is saved.") from None
 
     def _retypes(self, plan: Plan) -> bool:
-        old = {
-            column_name(name): kind
-            for name, kind in self.table.types.items()
-            if name not in self.table.fixed_types
-        }
+        old = {column_name(name): kind for name, kind in self.table.types.items() if name not in self.table.fixed_types}
         return any(old.get(column.name, column.type) != column.type for column in plan.columns)
 
     def _follow(self, plan: Plan, batches: Iterable[Piece]) -> Loaded:
@@ -161,13 +157,9 @@ class _FileLoad:
             self.progress.note(note)
         return loaded
 
-    def _write(
-        self, columns: list[Column], batches: Iterable[Piece], untyped: Collection[str] = ()
-    ) -> Loaded:
+    def _write(self, columns: list[Column], batches: Iterable[Piece], untyped: Collection[str] = ()) -> Loaded:
         text = [column_name(name) for name in self.text]
-        require_columns(
-            text, [column.name for column in columns], "the file", "Name one of them with --text."
-        )
+        require_columns(text, [column.name for column in columns], "the file", "Name one of them with --text.")
         # An application's column "userId" takes the file's userid.
         existing = {column_name(name): name for name in self.table.types}
         named = []

@@ -45,9 +45,7 @@ def column_type(name: str, dtype: pl.DataType) -> str:
         return _TYPES[dtype.base_type()]
     if dtype.is_integer():
         return "bigint"
-    raise CbfError(
-        f'column "{name}" has the type {dtype}, which no table holds', "Convert it to text, or drop it."
-    )
+    raise CbfError(f'column "{name}" has the type {dtype}, which no table holds', "Convert it to text, or drop it.")
 
 
 def typed_batches(frames: Iterable[pl.DataFrame]) -> Iterator[Batch]:
@@ -97,8 +95,7 @@ def _from_pandas(name: str, values: Any) -> tuple[pl.Series, str]:
 
 def _from_objects(name: str, objects: Sequence[Any]) -> tuple[pl.Series, str]:
     objects = [
-        _plain(value) if isinstance(value, np.ndarray | np.generic | tuple | set) else value
-        for value in objects
+        _plain(value) if isinstance(value, np.ndarray | np.generic | tuple | set) else value for value in objects
     ]
     kinds = {type(value) for value in objects if value is not None}
     if kinds == {UUID}:

@@ -37,9 +37,7 @@ def column_name(heading: str) -> str:
 def column_names(headings: Sequence[str]) -> list[str]:
     """A distinct name for each heading."""
     if len(headings) > _MOST_COLUMNS:
-        raise CbfError(
-            f"there are {len(headings):,} columns, and a table holds {_MOST_COLUMNS:,}", "Leave some out."
-        )
+        raise CbfError(f"there are {len(headings):,} columns, and a table holds {_MOST_COLUMNS:,}", "Leave some out.")
     names = [column_name(heading) or unnamed(index) for index, heading in enumerate(headings)]
     for name, count in Counter(names).items():
         if count > 1:
@@ -138,9 +136,7 @@ def _code_in(header: Row, body: Sequence[Row]) -> str | None:
 def _fit(headings: list[str], body: Sequence[Row]) -> list[str]:
     """Allow for a separator that ends only the header, or only the rows."""
     width = usual_width(body) or len(headings)
-    if any(headings[width:]) or any(
-        len(row.cells) == len(headings) or any(row.cells[len(headings) :]) for row in body
-    ):
+    if any(headings[width:]) or any(len(row.cells) == len(headings) or any(row.cells[len(headings) :]) for row in body):
         return headings
     return (headings + [""] * width)[:width]
 

@@ -30,16 +30,12 @@ class JsonLines:
         for block in read_blocks(self.path, self.encoding):
             texts = block.text.split("\n")
             records = {
-                number: _record(text, number)
-                for number, text in enumerate(texts, block.first_line)
-                if text.strip()
+                number: _record(text, number) for number, text in enumerate(texts, block.first_line) if text.strip()
             }
             names = tuple(dict.fromkeys(name for record in records.values() for name in record))
             if names:
                 cells = {name: [record.get(name) for record in records.values()] for name in _names(names)}
-                yield text_batch(
-                    pl.DataFrame(cells, dict.fromkeys(names, pl.String)), pl.Series(list(records))
-                )
+                yield text_batch(pl.DataFrame(cells, dict.fromkeys(names, pl.String)), pl.Series(list(records)))
 
 
 def _record(text: str, line: int) -> dict[str, str | None]:

@@ -65,9 +65,7 @@ class _Layout:
 
 
 _LAYOUTS = (
-    _Layout(
-        ("u.item", "u.data"), ("|", "\t"), "latin-1", None, ("id", "title", "date", "video", "url", *_FLAGS)
-    ),
+    _Layout(("u.item", "u.data"), ("|", "\t"), "latin-1", None, ("id", "title", "date", "video", "url", *_FLAGS)),
     _Layout(("movies.dat", "ratings.dat", "tags.dat"), ("::", "::"), "utf-8"),  # 10M
     _Layout(("movies.dat", "ratings.dat"), ("::", "::"), "latin-1"),  # 1M
     _Layout(("movies.csv", "ratings.csv"), (",", ","), "utf-8", 1),
@@ -119,9 +117,7 @@ def _obtained(folder: str | Path | None, progress: Progress) -> Iterator[Path]:
                 f"could not download MovieLens: {error}",
                 f"Fetch and unzip {URL}, then run pycbf load movielens FOLDER.",
             ) from error
-        progress.note(
-            "MovieLens is by GroupLens Research, for non-commercial use; it may not be redistributed."
-        )
+        progress.note("MovieLens is by GroupLens Research, for non-commercial use; it may not be redistributed.")
         yield next((path for path in Path(scratch).iterdir() if path.is_dir()), Path(scratch))
 
 

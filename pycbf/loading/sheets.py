@@ -88,18 +88,14 @@ class Sheet:
 def _only_sheet(workbook: Any) -> str:
     """The one sheet that holds a table. A sheet of notes has no rows of several cells."""
     widths = {
-        str(sheet.title): [
-            sum(cell.value is not None for cell in row) for row in islice(_cells(sheet), SAMPLE_ROWS)
-        ]
+        str(sheet.title): [sum(cell.value is not None for cell in row) for row in islice(_cells(sheet), SAMPLE_ROWS)]
         for sheet in workbook.worksheets
         if sheet.sheet_state == "visible"
     }
     tables = [title for title, rows in widths.items() if sum(width > 1 for width in rows) > 1]
     found = tables or [title for title, rows in widths.items() if any(rows)]
     if len(found) > 1:
-        raise CbfError(
-            f"the workbook has several sheets: {', '.join(found)}", "Choose one with --sheet NAME."
-        )
+        raise CbfError(f"the workbook has several sheets: {', '.join(found)}", "Choose one with --sheet NAME.")
     return found[0] if found else str(workbook.worksheets[0].title)
 
 

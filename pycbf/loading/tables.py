@@ -152,6 +152,4 @@ def loading(connection: psycopg.Connection[Any]) -> Iterator[None]:
 def require_columns(names: Sequence[str], known: Sequence[str], where: str, remedy: str) -> None:
     for name in names:
         if name not in known:
-            raise CbfError(
-                f'column "{name}" is not in {where}', f"Its columns are {', '.join(known)}. {remedy}"
-            )
+            raise CbfError(f'column "{name}" is not in {where}', f"Its columns are {', '.join(known)}. {remedy}")

@@ -57,9 +57,7 @@ def compare(connection, arguments, path, rows):
     copy = rf"\copy loading_benchmark.interactions FROM '{path}' (FORMAT csv, HEADER)"
     psql = [arguments.psql, "-Xq", "-v", "ON_ERROR_STOP=1", "-c", CREATE, "-c", copy, arguments.dsn]
     ours = [sys.executable, "-c", LOAD, arguments.dsn, path]
-    runs = [
-        (*measure(connection, psql, rows), *measure(connection, ours, rows)) for _ in range(arguments.runs)
-    ]
+    runs = [(*measure(connection, psql, rows), *measure(connection, ours, rows)) for _ in range(arguments.runs)]
     theirs, _, seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
     print(f"{rows:>12,} {theirs:>9.2f} {seconds:>9.2f} {seconds / theirs:>6.2f} {megabytes:>8.0f}")
 

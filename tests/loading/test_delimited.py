@@ -9,9 +9,7 @@ import pytest
 from pycbf.errors import CbfError
 from pycbf.loading.files import load_file
 
-CLEAN = (
-    "id,title,price,released\n007,Amélie,12.5,2001-04-25\n012,Alien,1234.5,1979-05-25\n113,Heat,,1995-12-15\n"
-)
+CLEAN = "id,title,price,released\n007,Amélie,12.5,2001-04-25\n012,Alien,1234.5,1979-05-25\n113,Heat,,1995-12-15\n"
 BODY = CLEAN.partition("\n")[2]
 TYPES = {"id": "text", "title": "text", "price": "double precision", "released": "date"}
 ROWS = [
@@ -164,9 +162,7 @@ def test_whatever_the_csv_module_writes_comes_back(load, rows, small_batches, se
 
     expected = [(n, cell(), cell(), rng.randrange(1, 99, 2) / 2) for n in range(60)]
     saved = io.StringIO()
-    writer = csv.writer(
-        saved, delimiter=rng.choice(",;\t|"), quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    )
+    writer = csv.writer(saved, delimiter=rng.choice(",;\t|"), quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
     writer.writerows([("id", "a", "b", "score"), *expected])
     load(saved.getvalue())
     assert rows("t ORDER BY id") == expected
@@ -183,14 +179,10 @@ def test_whatever_the_csv_module_writes_comes_back(load, rows, small_batches, se
         ("movietweetings/ratings.dat", "::", None, 4, False),
     ],
 )
-def test_public_sets_load_as_downloaded(
-    connection, rows, shared_data, name, delimiter, encoding, width, has_header
-):
+def test_public_sets_load_as_downloaded(connection, rows, shared_data, name, delimiter, encoding, width, has_header):
     path = shared_data / "raw" / name
     lines = path.read_text(encoding or "utf-8").strip().split("\n")[has_header:]
     expected = csv.reader(lines) if has_header else (line.split(delimiter) for line in lines)
     columns = None if has_header else [f"c{index}" for index in range(width)]
     load_file(connection, path, "t", columns=columns, encoding=encoding)
-    assert sorted((str(row[0]), str(row[1])) for row in rows()) == sorted(
-        (r[0], r[1].strip()) for r in expected
-    )
+    assert sorted((str(row[0]), str(row[1])) for row in rows()) == sorted((r[0], r[1].strip()) for r in expected)

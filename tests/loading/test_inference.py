@@ -90,9 +90,7 @@ def test_the_last_row_has_a_say_in_the_type(load, rows, small_batches, usual, la
         ("1,234", "decimal", {".": 1234, ",": 1.234}),
     ],
 )
-def test_an_ambiguous_column_is_refused_until_an_option_settles_it(
-    load, rows, tables, value, option, choices
-):
+def test_an_ambiguous_column_is_refused_until_an_option_settles_it(load, rows, tables, value, option, choices):
     with pytest.raises(CbfError, match=f"column \"x\" is ambiguous.*'{value}' on line 2") as refusal:
         load(column(value))
     assert "--" + option.replace("_", "-") in refusal.value.hint

@@ -76,9 +76,7 @@ def test_replacing_keeps_views_indexes_and_policies(connection, load, rows):
     assert len(rows("pg_policies WHERE schemaname = 'loading_test'")) == 1
 
 
-def test_replacing_under_a_view_waits_for_the_value_that_keeps_a_column_text(
-    connection, load, rows, small_batches
-):
+def test_replacing_under_a_view_waits_for_the_value_that_keeps_a_column_text(connection, load, rows, small_batches):
     content = "id\n" + "12\n" * 99 + "012\n"
     load(content)
     connection.execute("CREATE VIEW v AS TABLE t")

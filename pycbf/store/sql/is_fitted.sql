@@ -1,1 +1,1 @@
-SELECT EXISTS (SELECT 1 FROM _model_.state);
+SELECT EXISTS(SELECT 1 FROM _model_.state);
