@@ -81,9 +81,7 @@ def demo(
     print("\nRecommended:\n")
     print_recommendations(rows, reasons)
     if gain:
-        print(
-            f"\nThose go by content alone. A first try at tuning, which `{_own_name()} tune demo --apply` finishes:\n{gain}"
-        )
+        print(f"\nThose go by content alone. A first try at `{_own_name()} tune demo --apply` gives:\n{gain}")
     print(f"\nNext, run `{_own_name()} psql{' --dsn ...' if dsn else ''}` and try:\n\n{NEXT_SQL}")
 
 

@@ -39,6 +39,7 @@ def calls(work):
     def filtered(passing):
         return recommend(f", filter => '{json.dumps({'bucket': {'lt': passing}})}'")
 
+    boost = json.dumps([{"where": {"bucket": {"lt": 100}}, "add": 0.05}])
     users, few = work.unchanged, work.unchanged[:50]
     items = np.random.default_rng(1).choice(len(work.items), workloads.SAMPLE).tolist()
     return [
@@ -52,7 +53,7 @@ def calls(work):
         Call("recommend, 10,000 interactions", [work.heavy] * 10, recommend()),
         Call("diversity 0.3", users, recommend(", diversity => 0.3"), ranks=False),
         Call("max_per", users, recommend(""", max_per => '{"bucket": 1}'"""), ranks=False),
-        Call("boost a tenth", users, recommend(""", boost => '[{"where": {"bucket": {"lt": 100}}, "add": 0.05}]'"""), ranks=False),
+        Call("boost a tenth", users, recommend(f", boost => '{boost}'"), ranks=False),
         Call("explain", users, "SELECT * FROM bench.explain(%(key)s, %(key)s)", ranks=False),
         Call("taste", users, "SELECT * FROM bench.taste(%(key)s)", ranks=False),
     ]  # fmt: skip
@@ -144,7 +145,7 @@ def compare(dsn, work, truth):
 
 
 HEADER = (
-    "| Call | Median ms | p99 ms | Recall | Hand-written: median, p99, recall | Against it | In process ms | Against it |\n"
+    "| Call | Median ms | p99 ms | Recall | By hand: median, p99, recall | Ratio | In process ms | Ratio |\n"
     "|---|---|---|---|---|---|---|---|"
 )
 

@@ -161,6 +161,6 @@ def load(dsn, work, options=None):
         db.execute("CREATE INDEX ON likes (user_id) INCLUDE (item_id)")
         db.execute("VACUUM ANALYZE")
         db.execute(
-            "SELECT cbf.create_recommender('bench', items => 'items', interactions => 'likes', fields => %s, options => %s)",
+            "SELECT cbf.create_recommender('bench', 'items', 'likes', fields => %s, options => %s)",
             [Jsonb(work.fields), Jsonb(options or {})],
         )

@@ -11,6 +11,7 @@ A comment on a line of its own changes that:
     <!-- test: output -->              the next block is what the one before it printed
 """
 
+import json
 import os
 import re
 import shutil
@@ -137,3 +138,25 @@ def test_the_reference_names_every_function_argument_and_option(db):
     names = {name for (row,) in functions for name in row} | RecommenderOptions.model_fields.keys()
     code = re.findall(r"```.*?```|`[^`]+`", (ROOT / "docs" / "sql.md").read_text("utf-8"), re.DOTALL)
     assert names - set(re.findall(r"\w+", " ".join(code))) == set()
+
+
+def test_the_readme_goes_from_two_files_to_recommendations(empty_dsn, server_programs, shared_data, tmp_path):
+    (commands,) = (step["code"] for step in pieces(ROOT / "README.md") if "pycbf load" in (step["code"] or ""))
+    for name in ("movies.csv", "ratings.csv"):
+        shutil.copy(shared_data / "raw" / "ml-latest-small" / name, tmp_path)
+    reader = Reader(empty_dsn, server_programs / "bin/psql", tmp_path)
+    reader.run("sh", f"pycbf install\n{commands}", fails=False)
+    assert len(re.findall(r"^ +\d+ +\d+ +.+\(\d{4}\) +0\.\d+ +liked ", reader.printed, re.MULTILINE)) == 10
+
+
+def test_the_json_examples_are_accepted(db):
+    fields, options = (
+        json.loads(next(step["code"] for step in pieces(ROOT / "docs" / page) if step["language"] == "json"))
+        for page in ("fields.md", "strategies.md")
+    )
+    db.execute("""
+        CREATE TABLE items (id int PRIMARY KEY, title text, plot text, genres text, year int);
+        CREATE TABLE events (user_id int, item_id int);
+    """)
+    create(db, fields=fields, options=options)
+    assert db.execute("SELECT fields, options FROM cbf.recommenders").fetchone() == (fields, options)
