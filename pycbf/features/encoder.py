@@ -24,6 +24,7 @@ from pycbf.vectors import MAX_NONZEROS, Vectors
 __all__ = ["Analysis", "EmbeddingCache", "Encoder", "ItemError", "analyse"]
 
 _BLOCK_ITEMS = 20_000
+_PRETRAINED_SHARE = 1 / 3  # of an embedding or image beside sparse fields, whose cosines are much smaller
 
 Lookup = tuple[NDArray[np.int32], NDArray[np.float32]]  # the feature and weight of each of a bag's terms
 
@@ -76,7 +77,7 @@ class Encoder:
             tables["+".join(group)] = candidates(field, bags, power, outcomes)
         encoder = cls(fields, state, numbered(tables))
         encoder._check(progress)
-        state["dense_length"] = encoder._typical_length(analysis) if state["widths"] else 1
+        state |= encoder._dense_scales(analysis)
         state["expected_unknown"] = encoder._expected_unknown(analysis)
         return encoder, encoder.encode(analysis)
 
@@ -99,8 +100,12 @@ class Encoder:
         blocks = []
         for start in range(0, analysis.items or 1, _BLOCK_ITEMS):
             rows = slice(start, start + _BLOCK_ITEMS)
+            sparse = self._sparse(analysis, lookups, rows)
             self._fill_dense(dense[rows], analysis, rows)
-            block = Vectors(self._sparse(analysis, lookups, rows), dense[rows]).storable().unit()
+            # In step with the item's own words, or thinly described items would be all dense, and near to everything.
+            lengths = np.sqrt(sparse.power(2).sum(axis=1))
+            dense[rows] *= np.where(lengths > 0, lengths * self.state["dense_share"], 1)[:, None]
+            block = Vectors(sparse, dense[rows]).storable().unit()
             dense[rows] = block.dense
             blocks.append(block.sparse)
         return Vectors(vstack(blocks, format="csr"), dense)
@@ -158,15 +163,33 @@ class Encoder:
                 continue
             if matrix.shape[1] != stop - start:
                 raise CbfError(f'field "{name}" now has {matrix.shape[1]} dimensions, not {stop - start}', "Fit again.")
-            part = Vectors(csr_array((len(matrix), 0), dtype=np.float32), matrix)
-            dense[:, start:stop] = part.unit().dense * (self.state["dense_length"] * self.fields[name].weight)
+            part, weight = _unit(matrix), self.fields[name].weight
+            if name in self.state["centres"]:
+                part = _unit(part - np.outer(part.any(axis=1), self.state["centres"][name]))
+                weight *= _PRETRAINED_SHARE
+            dense[:, start:stop] = part * weight
 
-    def _typical_length(self, analysis: Analysis) -> float:
-        """Of an item's sparse part with every weight at 1, which is what a dense field is scaled to."""
-        lookups = {name: self._lookup(name, analysis, 1) for name in self._vocabularies}
-        sample = self._sparse(analysis, lookups, slice(None, None, analysis.items // _BLOCK_ITEMS + 1))
-        squares = sample.power(2).sum(axis=1, dtype=np.float64)
-        return float(np.sqrt(squares[squares > 0]).mean()) if squares.any() else 1
+    def _dense_scales(self, analysis: Analysis) -> dict[str, Any]:
+        """How dense fields stand beside sparse ones.
+
+        A model's vectors all lean one way, which would outweigh any shared word, so there they are centred.
+        """
+        if not (self.state["widths"] and self._width):
+            return {"dense_share": 1, "centres": {}}
+        rows = slice(None, None, analysis.items // _BLOCK_ITEMS + 1)
+
+        def mean_length(weighted: bool) -> float:
+            weights = {name: self.fields[name].weight if weighted else 1 for name in self._vocabularies}
+            lookups = {name: self._lookup(name, analysis, weight) for name, weight in weights.items()}
+            return float(np.sqrt(self._sparse(analysis, lookups, rows).power(2).sum(axis=1)).mean()) or 1
+
+        centres = {}
+        for name, width in self.state["widths"].items():
+            if width and self.fields[name].kind != "vector":
+                sample = _unit(analysis.matrices[name][rows])
+                # Shrunk towards 0, so that a handful of items do not become each other's opposites.
+                centres[name] = (sample.sum(axis=0) / (sample.any(axis=1).sum() + 10)).tolist()
+        return {"dense_share": mean_length(False) / mean_length(True), "centres": centres}
 
     def _expected_unknown(self, analysis: Analysis) -> float:
         """The share of an item's terms that would be unknown had the fit left that item out."""
@@ -203,6 +226,10 @@ class Encoder:
             raise CbfError(f"no item has a feature in {' or '.join(empty)}", hint)
         for field in empty:
             progress.note(f"No item has a feature in {field}. {hint}")
+
+
+def _unit(rows: NDArray[Any]) -> NDArray[np.float32]:
+    return Vectors(csr_array((len(rows), 0), dtype=np.float32), rows.astype(np.float32, copy=False)).unit().dense
 
 
 def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:
