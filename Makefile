@@ -32,7 +32,7 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/sqlfluff lint $$(find . -name "*.sql" -not -path "./.*" -not -path "./build/*")
+	$(VENV)/bin/sqlfluff lint --processes 0 $$(find . -name "*.sql" -not -path "./.*" -not -path "./build/*")
 
 bench: $(VENV)/.has-test
 	$(VENV)/bin/python -m tests.benchmarks $(ARGS)

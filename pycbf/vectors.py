@@ -30,7 +30,7 @@ class Vectors:
         """The length of each row."""
         squares = self.sparse.power(2).sum(axis=1, dtype=np.float64)
         squares += np.einsum("ij,ij->i", self.dense, self.dense, dtype=np.float64)
-        return np.sqrt(np.asarray(squares))
+        return np.asarray(np.sqrt(squares), np.float64)
 
     def scaled(self, factors: NDArray[np.floating[Any]]) -> Self:
         """Multiply each row by its factor."""

@@ -16,7 +16,7 @@ CREATE OR REPLACE FUNCTION _model_.cosine(p _model_.profile, sparse _vector_.spa
 RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (p).base_weight * _model_.dot(sparse, dense, (p).base, (p).base_dense)
-    + coalesce((p).fresh_weight * _model_.dot(sparse, dense, (p).fresh, (p).fresh_dense), 0);
++ coalesce((p).fresh_weight * _model_.dot(sparse, dense, (p).fresh, (p).fresh_dense), 0);
 
 -- A constant, which keeps the trained signals out of the plans of a recommender that has none.
 CREATE OR REPLACE FUNCTION _model_.blends() RETURNS boolean
@@ -45,12 +45,15 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN _model_.signal_weight((p).blend, v, signal) * coalesce(
     CASE signal
         WHEN 1 THEN _model_.cosine(p, (v).sparse, (v).dense)
-        WHEN 2 THEN
-            coalesce(
-                ((p).blend).learned_weight * _model_.dot((v).sparse, (v).dense, ((p).blend).learned, ((p).blend).learned_dense), 0
-            ) + coalesce(
-                ((p).blend).step_weight * _model_.dot((v).sparse, (v).dense, ((p).blend).step, ((p).blend).step_dense), 0
-            )
+        WHEN 2
+            THEN
+                coalesce(
+                    ((p).blend).learned_weight
+                    * _model_.dot((v).sparse, (v).dense, ((p).blend).learned, ((p).blend).learned_dense),
+                    0
+                ) + coalesce(
+                    ((p).blend).step_weight * _model_.dot((v).sparse, (v).dense, ((p).blend).step, ((p).blend).step_dense), 0
+                )
         WHEN 3 THEN _vector_.inner_product(((p).blend).history, (v).links)
         WHEN 4 THEN _vector_.inner_product(((p).blend).factors, (v).factors)
         WHEN 5 THEN (v).prior
@@ -63,7 +66,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN _model_.rounded(CASE
     WHEN NOT _model_.is_blended(p) THEN _model_.cosine(p, (v).sparse, (v).dense)
     WHEN _model_.has_score(p, v)
-        THEN _model_.signal(p, v, 1) + _model_.signal(p, v, 2) + _model_.signal(p, v, 3) + _model_.signal(p, v, 4)
+        THEN
+            _model_.signal(p, v, 1) + _model_.signal(p, v, 2) + _model_.signal(p, v, 3) + _model_.signal(p, v, 4)
             + _model_.signal(p, v, 5)
 END);
 

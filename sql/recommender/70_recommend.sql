@@ -170,7 +170,8 @@ BEGIN ATOMIC
     SELECT v.item_id, _model_.score(p.profile, v) AS score, _model_.rounded(1 - _model_.score(p.profile, v)) AS distance
     FROM (SELECT _model_.profile_of(scores.user_id, scores.tenant::text) AS profile LIMIT 1) AS p,
         _model_.vectors AS v, _model_.offered(v.item_id, _model_.tenant(scores.tenant::text)) AS o
-    WHERE (p.profile).base IS NOT NULL AND v.sparse IS NOT NULL
+    WHERE
+        (p.profile).base IS NOT NULL AND v.sparse IS NOT NULL
         AND NOT EXISTS (SELECT 1 FROM seen WHERE seen.item_id = v.item_id)
         AND (_model_.option('group_column') IS NULL OR o.group_key IS NULL OR o.group_key NOT IN (
             SELECT i.group_key FROM seen, _model_.items(FALSE, seen.item_id) AS i WHERE i.group_key IS NOT NULL

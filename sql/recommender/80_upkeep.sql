@@ -68,7 +68,8 @@ BEGIN ATOMIC
             h.tenant,
             greatest(1e-6, _model_.rounded(count(*)::float8 / max(count(*)) OVER (PARTITION BY h.tenant))) AS score
         FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL) AS h
-        WHERE h.liked AND h.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i)
+        WHERE
+            h.liked AND h.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i)
             AND (_model_.option('popular_window') IS NULL OR h.happened_at >= now() - _model_.period('popular_window'))
         GROUP BY h.item_id, h.tenant
     ),
@@ -79,9 +80,10 @@ BEGIN ATOMIC
 
     INSERT INTO _model_.popularity (item_id, tenant, score)
     SELECT c.item_id, c.tenant, c.score FROM counted AS c
-    WHERE NOT EXISTS (
-        SELECT 1 FROM _model_.popularity AS p WHERE p.item_id = c.item_id AND p.tenant = c.tenant AND p.score = c.score
-    )
+    WHERE
+        NOT EXISTS (
+            SELECT 1 FROM _model_.popularity AS p WHERE p.item_id = c.item_id AND p.tenant = c.tenant AND p.score = c.score
+        )
     ON CONFLICT (item_id) DO UPDATE SET tenant = excluded.tenant, score = excluded.score;
 END;
 
@@ -100,7 +102,8 @@ BEGIN ATOMIC
         SELECT
             v.slot, i.tenant, i.tenant = v.tenant AS stays, t.last_slot + row_number() OVER (ORDER BY v.item_id) AS new_slot
         FROM _model_.vectors AS v, _model_.items(FALSE, v.item_id) AS i, _model_.state AS t
-        WHERE i.eligible AND i.unexpired AND i.tenant IS NOT NULL
+        WHERE
+            i.eligible AND i.unexpired AND i.tenant IS NOT NULL
             AND (NOT v.listed OR (_model_.option('tenant_column') IS NOT NULL AND i.tenant <> v.tenant))
     ),
 

@@ -109,3 +109,9 @@ def test_the_transformer_works_in_a_pipeline(frame):
     assert search.kneighbors(vectorizer.transform(items[:1]))[1].tolist() == [[0, 1]]
     names = ["attrs.c=a", "attrs.c=b", "title=blue", "title=planet", "title=red"]
     assert vectorizer.get_feature_names_out().tolist() == names
+
+
+def test_a_dense_field_has_the_same_share_of_a_short_and_a_long_item():
+    columns = {"title": ["alien", "heist crew plans one last bank job downtown"], "style": [[1.0, 0.0], [0.0, 1.0]]}
+    _, vectors = Encoder.fit(parse_fields({"title": "text", "style": "vector"}), columns, keys=[1, 2])
+    assert (vectors.dense**2).sum(axis=1) == pytest.approx([0.5, 0.5])

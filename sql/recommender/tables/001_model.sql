@@ -6,8 +6,8 @@ CREATE TYPE _api_.recommendation AS (rank int, item_id _item_key_, score float8,
 -- A user's side of the trained signals. A signal counts its weight plus its gain times the item's warmth.
 CREATE TYPE _model_.blend AS (
     source text,
-    weights float8[],
-    gains float8[],
+    weights float8 [],
+    gains float8 [],
     learned _vector_.sparsevec,
     learned_dense _vector_.vector,
     learned_weight float8,
@@ -32,22 +32,22 @@ CREATE TYPE _model_.profile AS (
 
 -- What is known about where a profile's best items are.
 CREATE TYPE _model_.leads AS (
-    slots int[],  -- a stored ranking: a shortlist, or an item's neighbours
-    scores int[],
+    slots int [],  -- a stored ranking: a shortlist, or an item's neighbours
+    scores int [],
     capacity int,  -- how long that ranking is when it leaves out an item that scores above 0
     weight float8,  -- the stored scores' share in the present ones; NULL if they no longer say anything
-    raised int[],  -- the items whose weight has grown since, heaviest first, and by how much
-    raised_by float8[],
+    raised int [],  -- the items whose weight has grown since, heaviest first, and by how much
+    raised_by float8 [],
     per_weight float8,  -- what a similarity adds to a score, for each unit of weight
     slack float8,  -- the most that the items whose weight has fallen can add to a score
-    others int[],  -- items that the ranking could not have held: new ones, and ones that were hidden
+    others int [],  -- items that the ranking could not have held: new ones, and ones that were hidden
     is_current boolean,  -- the stored ranking is the answer
     effort int  -- of a walk
 );
 
 -- What to rank for, and the history that it comes from.
 CREATE TYPE _model_.wish AS (
-    profile _model_.profile, leads _model_.leads, seen _item_key_[], item_ids _item_key_[], weights float8[]
+    profile _model_.profile, leads _model_.leads, seen _item_key_ [], item_ids _item_key_ [], weights float8 []
 );
 
 -- A call's arguments, checked and compiled. `condition`, `boost` and `labels` are SQL over the items.
@@ -56,20 +56,20 @@ CREATE TYPE _model_.rules AS (
     skip int,
     wanted int,
     tenant text,
-    hidden _item_key_[],
-    among _item_key_[],
+    hidden _item_key_ [],
+    among _item_key_ [],
     condition text,
     boost text,
     most_boost float8,
     labels text,
-    caps int[],
+    caps int [],
     diversity float8,
     exact boolean
 );
 
 -- Items, best first. The first `scored` have a score from the profile; the rest have their popularity.
 -- No item outside the list scores above `bound`.
-CREATE TYPE _model_.ranking AS (item_ids _item_key_[], scores float8[], scored int, bound float8);
+CREATE TYPE _model_.ranking AS (item_ids _item_key_ [], scores float8 [], scored int, bound float8);
 
 CREATE TABLE _model_.definition (
     only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
