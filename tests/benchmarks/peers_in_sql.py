@@ -5,6 +5,7 @@ after a new like, and costs it nothing to keep so.
 """
 
 import time
+from itertools import pairwise
 
 import numpy as np
 from pgvector import SparseVector
@@ -77,8 +78,10 @@ def notebook_vectors(db, texts, **options):
     db.execute(f"CREATE TABLE notebook (item_id bigint PRIMARY KEY, vector sparsevec({matrix.shape[1]}))")
     with db.cursor().copy("COPY notebook FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["int8", "sparsevec"])
-        for row in range(matrix.shape[0]):
-            copy.write_row((row, SparseVector(matrix[row])))
+        # From slices of the arrays, as taking a row of the matrix costs several times more.
+        for row, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
+            entries = zip(matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist(), strict=True)
+            copy.write_row((row, SparseVector(dict(entries), matrix.shape[1])))
     return encoded - started, time.perf_counter() - encoded
 
 
