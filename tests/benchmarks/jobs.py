@@ -1,6 +1,5 @@
 """The jobs beside what one would write by hand: `make bench ARGS="jobs fit"`, or `vectors`, or `export`."""
 
-import os
 import re
 import subprocess
 import sys
@@ -26,15 +25,20 @@ SIZE = """
 SELECT sum(pg_total_relation_size(oid)) / 2 ^ 20 FROM pg_class
 WHERE relkind IN ('r', 'm') AND (relnamespace::regnamespace || '.' || relname) ~ %s
 """
+# A small process stands between, as a child's peak starts at its parent's.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def command(dsn, *arguments):
     """Seconds and peak gigabytes of one run of the command line."""
     started = time.perf_counter()
     line = [sys.executable, "-m", "pycbf.cli", *arguments, "--quiet", "--dsn", dsn]
-    _, status, usage = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0, line
-    return time.perf_counter() - started, usage.ru_maxrss / 2**20
+    peak = subprocess.run([sys.executable, "-c", PEAK, *line], stdout=subprocess.PIPE, check=True).stdout
+    return time.perf_counter() - started, int(peak) / 2**20
 
 
 def compare_fit(dsn, work):
