@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pycbf.catalogue import Catalogue, Users
 from pycbf.histories import Histories
 from pycbf.models.options import Blend, Strategy, StrategyOptions
-from pycbf.models.scoring import Scorer
+from pycbf.models.scoring import Scorer, likers
 from pycbf.models.signals import Signals
 from pycbf.progress import Advance
 from pycbf.rankings import Ranker, Rankings
@@ -75,10 +75,10 @@ class Model:
         queries = self.vectors.summed(everything.matrix(everything.weights)).unit()
         found = [self.ranker(False).rank(queries, tenants, _HUBS)]
         if self.blends:
-            likers = np.bincount(users.histories.items[users.histories.weights > 0], minlength=len(self.catalogue))
-            best = [rows[np.argsort(-likers[rows], kind="stable")[:50]] for rows in self.catalogue.tenant_rows.values()]
+            counts = likers(users.histories)
+            best = [rows[np.argsort(-counts[rows], kind="stable")[:50]] for rows in self.catalogue.tenant_rows.values()]
             found.append(
-                self.ranker(True).rank(self._scorer(likes_of(best, len(likers))).factorised()[0], tenants, _HUBS)
+                self.ranker(True).rank(self._scorer(likes_of(best, len(counts))).factorised()[0], tenants, _HUBS)
             )
         return {
             tenant: [row for some in found for row in some.rows[n, some.scores[n] > 0].tolist()]
@@ -97,8 +97,7 @@ class Model:
 
         strategy = self.options.strategy if self.blends else "content"
         rows, scorer = self.options.rows(strategy), self._scorer(histories, coefficients)
-        reached = np.searchsorted([row.min_likes for row in rows], scorer.likes, side="right") - 1
-        sources = np.array([source(strategy, row) for row in rows])[reached].tolist()
+        sources = np.array([source(strategy, row) for row in rows])[scorer.reached(rows)].tolist()
         queries = scorer.factorised()[0] if self.blends else means.unit()
         tenants = [snapshot.tenant for snapshot in users.snapshots]
         rankings = self.ranker(self.blends).rank(queries, tenants, size, histories.matrix(histories.hides), advance)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pycbf.histories import Histories
 from pycbf.models.algebra import blocks, dense_only, joined, products, sparse_only
-from pycbf.models.options import Strategy, StrategyOptions
+from pycbf.models.options import Blend, Strategy, StrategyOptions
 from pycbf.models.signals import Signals, trained_weights
 from pycbf.vectors import Vectors
 
@@ -51,10 +51,14 @@ class Scorer:
             return sparse_only(weights), sparse_only(self.signals.links)
         return dense_only(weights @ self.signals.history_factors), dense_only(self.signals.factors)
 
+    def reached(self, rows: tuple[Blend, ...]) -> NDArray[np.intp]:
+        """Which row of a blend applies to each user."""
+        return np.searchsorted([row.min_likes for row in rows], self.likes, side="right") - 1
+
     def factorised(self, strategy: Strategy | None = None) -> tuple[Vectors, Vectors]:
         """Rows for the users and for the items, whose inner product is the score."""
         rows = self.options.rows(strategy)
-        reached = np.searchsorted([row.min_likes for row in rows], self.likes, side="right") - 1
+        reached = self.reached(rows)
         queries = [dense_only(np.zeros((len(self.users), 0), np.float32))]
         items = [dense_only(np.zeros((len(self.vectors), 0), np.float32))]
         for number, row in enumerate(rows):
