@@ -117,19 +117,4 @@ FROM cbf._names() AS n (name), cbf._facts(cbf._definition(n.name)) AS f (facts),
 COMMENT ON VIEW cbf.status IS
 'How each recommender is doing, with a remedy for each problem. It reads all the items and interactions.';
 
-CREATE OR REPLACE FUNCTION cbf._runs(name text)
-RETURNS TABLE (job text, ended_at timestamptz, seconds float8, report jsonb, error text)
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF has_table_privilege(to_regclass(format('%I.runs', 'cbf_' || name)), 'SELECT') THEN
-        RETURN QUERY EXECUTE format('SELECT job, ended_at, seconds, report, error FROM %I.runs', 'cbf_' || name);
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE VIEW cbf.runs AS
-SELECT n.name, r.job, r.ended_at, r.seconds, r.report, r.error FROM cbf._names() AS n (name), cbf._runs(n.name) AS r;
-
-COMMENT ON VIEW cbf.runs IS 'The last 50 runs of each job of each recommender, with its report or its error.';
-
-GRANT SELECT ON cbf.status, cbf.runs TO public;
+GRANT SELECT ON cbf.status TO public;
