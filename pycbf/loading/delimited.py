@@ -113,9 +113,10 @@ class DelimitedFile:
         if set(self.delimiter) & set('"\r\n'):
             raise CbfError(f"{delimiter!r} cannot separate values", "Give one such as --delimiter ';'.")
         self._dialect = _Dialect(self.delimiter, quotes)
-        sample = self._dialect.sample(start)
-        self.header = find_header(sample, columns, header_line)
-        below = (row.line for row in sample if row.line > self.header.line)
+        self.header = find_header(self._dialect.sample(start), columns, header_line)
+        # Not from the sample, whose last row may be the header.
+        rows = self._dialect.rows(start, iter(()), strict=False)
+        below = (row.line for row in rows if row.line > self.header.line)
         self._first_line = next(below, start.lines + 1)
 
     def __iter__(self) -> Iterator[Piece]:

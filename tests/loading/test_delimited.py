@@ -107,6 +107,12 @@ def test_a_tab_file_that_never_quotes_keeps_its_quotes(load, rows):
 MANY = "id,name,size\n" + "".join(f"{n},item {n},{n % 7}\n" for n in range(1, 61))
 
 
+def test_no_row_is_lost_below_a_header_on_the_last_line_allowed(load, rows, monkeypatch):
+    monkeypatch.setattr("pycbf.loading.text.BATCH_CHARACTERS", 1200)
+    load("note\n" * 199 + MANY, header_line=200)
+    assert rows() == [(n, f"item {n}", n % 7) for n in range(1, 61)]
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
