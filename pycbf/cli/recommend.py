@@ -59,7 +59,7 @@ def recommend(
         arguments |= {"k": k, "columns": shown or ([title] if title else [])}
         if user is not None:
             rows = recommender.recommend(user, **arguments)
-            why = reasons.user_reasons(recommender, user, rows, title)
+            why = reasons.user_reasons(recommender, user, rows, title, strategy)
         elif similar_to is not None:
             rows = recommender.similar_items(similar_to, **arguments)
             why = reasons.shared_features(recommender, [similar_to], [], rows)

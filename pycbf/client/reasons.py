@@ -27,11 +27,13 @@ def titles(recommender: Recommender, ids: Ids, column: str | None) -> dict[str, 
     return {item: str(row[column]) for item, row in items.items() if column and row[column]}
 
 
-def user_reasons(recommender: Recommender, user_id: Id, rows: Sequence[Row], column: str | None) -> list[str]:
-    """For each row, the liked item and the features that add most to its score."""
+def user_reasons(
+    recommender: Recommender, user_id: Id, rows: Sequence[Row], column: str | None, strategy: str | None = None
+) -> list[str]:
+    """For each row, the liked item and the features that add most to its score under `strategy`."""
     reasons = []
     for row in rows:
-        parts = [] if row["source"] == "popular" else recommender.explain(user_id, row["item_id"])
+        parts = [] if row["source"] == "popular" else recommender.explain(user_id, row["item_id"], strategy=strategy)
         parts = sorted((part for part in parts if part["contribution"] > 0), key=lambda p: -p["contribution"])
         liked = [part["reason"] for part in parts if part["kind"] == "item"][:1]
         names = titles(recommender, liked, column)
