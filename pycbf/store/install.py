@@ -25,6 +25,16 @@ def release(connection: Connection) -> str | None:
         return str(cursor.execute(statement("release")).fetchall()[0][0])
 
 
+def required_release(connection: Connection) -> str:
+    """The version of cbf that the database has. Refuses one without cbf."""
+    if not (version := release(connection)):
+        raise CbfError(
+            f'cbf is not installed in database "{connection.info.dbname}"',
+            "Run `pycbf install`, or CREATE EXTENSION cbf CASCADE.",
+        )
+    return version
+
+
 def is_behind(what: str, version: str) -> bool:
     """Whether `version` is older than this client. Refuses a newer one, whose tables it might misread."""
     theirs, ours = ([int(part) for part in text.split(".")] for text in (version, scripts.version()))
@@ -67,8 +77,7 @@ def upgrade(connection: Connection) -> str:
     """Bring either kind of install, then the caller's recommenders, to this version. Returns the one that it found."""
     with transaction(connection) as cursor:
         cursor.execute(statement("lock_install"))
-        if not (found := release(connection)):
-            raise CbfError(f'cbf is not installed in database "{connection.info.dbname}"', "Run `pycbf install`.")
+        found = required_release(connection)
         if is_behind("cbf in this database", found):
             if _plain_version(cursor):
                 cursor.execute(script(found).encode())

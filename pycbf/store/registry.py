@@ -8,7 +8,7 @@ import psycopg
 from psycopg import sql
 
 from pycbf.errors import CbfError
-from pycbf.store.install import release, require_current
+from pycbf.store.install import require_current, required_release
 from pycbf.store.statements import Connection, statement, transaction
 
 
@@ -40,12 +40,7 @@ class Recommender:
 
 
 def lookup(connection: Connection, name: str) -> Recommender:
-    if not (version := release(connection)):
-        raise CbfError(
-            f'cbf is not installed in database "{connection.info.dbname}"',
-            "Run `pycbf install`, or CREATE EXTENSION cbf CASCADE.",
-        )
-    require_current("cbf in this database", version)
+    require_current("cbf in this database", required_release(connection))
     try:
         with transaction(connection) as cursor:
             definition = cursor.execute(statement("definition"), [name]).fetchall()[0][0]
