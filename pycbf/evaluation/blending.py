@@ -87,9 +87,7 @@ class Pool:
         return type(self)(*(column[kept] for column in vars(self).values()))
 
     def scores(self, new: Array, known: Array) -> Array:
-        both = np.stack([new, known - new], axis=1) @ self.values
-        scores: Array = both[:, 0] + both[:, 1] * self.warmth
-        return scores
+        return blended(self.values, self.warmth, new, known)
 
     def gain(self, scores: Array, k: int) -> tuple[float, Array]:
         """The sum over users of the smooth NDCG, and its gradient in the scores."""
@@ -110,6 +108,13 @@ class Pool:
         pushed = csr_array((np.ones(len(users), np.float32), (users, each)), (len(scores), len(users))) @ pushes
         pushed -= standard * (pushed * standard).sum(axis=1, keepdims=True) / sizes
         return float(gains.sum()), pushed / spreads
+
+
+def blended(values: Array, warmth: Array, new: Array, known: Array) -> Array:
+    """Scores from the parts' values, under weights that go from `new` to `known` with an item's warmth."""
+    both = np.stack([new, known - new], axis=1) @ values
+    scores: Array = both[:, 0] + both[:, 1] * warmth
+    return scores
 
 
 def fit_blend(lists: list[tuple[Pool, float]], start: Mix, k: int) -> tuple[Mix, float]:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pycbf.evaluation.blending import PARTS, Mix, Pool
+from pycbf.evaluation.blending import PARTS, Array, Mix, Pool, blended
 from pycbf.evaluation.metrics import ideal_gains
 from pycbf.evaluation.splits import Split, touched
 from pycbf.histories import Histories
@@ -42,7 +42,7 @@ class Fold:
         candidates = np.ones(histories.shape[1], np.bool_)
         new = touched(histories) & (random.random(len(candidates)) < _HIDDEN_ITEMS)
         held = new[histories.items] | (random.random(len(histories)) < _HIDDEN_PAIRS)
-        candidates[random.permutation(np.flatnonzero(candidates))[_MAX_CANDIDATES:]] = False
+        candidates[random.permutation(len(candidates))[_MAX_CANDIDATES:]] = False
         split = Split.of("validation", histories, held, candidates)
         users = _MAX_LIKES * len(split.users) // max(split.relevant.nnz * folds, 1)
         return cls(split.sampled(min(max(users, _MIN_USERS), _MAX_USERS), random), new & candidates)
@@ -61,8 +61,7 @@ class Fold:
         pools: list[list[Pool]] = [[] for _ in lists]
         for block in blocks(len(self.split.users), 2 * len(columns)):
             values = np.stack([products(queries[block], items) for queries, items in parts], axis=1)
-            both = np.stack([on_new[block], on_known[block] - on_new[block]], axis=1) @ values
-            scores = both[:, 0] + both[:, 1] * warmth
+            scores = blended(values, warmth, on_new[block], on_known[block])
             scores[hidden[block].nonzero()] = -np.inf
             wanted, users = relevant[block].toarray(), np.arange(len(scores))[:, None]
             for among, found in zip(lists, pools, strict=True):
@@ -100,7 +99,7 @@ class Fold:
         return kept[key]
 
 
-def _best(scores: NDArray[np.float32], among: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+def _best(scores: Array, among: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Each row's best columns `among` some, padded to the pool's size, and which of them are real."""
     best, valid = np.zeros((len(scores), _POOL), np.intp), np.zeros((len(scores), _POOL), np.bool_)
     if size := min(_POOL, len(among)):
