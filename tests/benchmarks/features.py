@@ -18,12 +18,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
 from pycbf.features.languages import common_words
-from pycbf.histories import Histories
-from pycbf.vectors import Vectors
+from pycbf.models.algebra import products, sparse_only
 from tests.benchmarks.datasets import load
+from tests.benchmarks.peers import SETS, Task, best_columns
 from tests.features.helpers import MemoryCache
 
-SETS = ("films", "office", "papers")
 METHODS = ("gini", "entropy", "chi2", "deviation")
 TEXT_OPTIONS = {
     "Defaults": {},
@@ -32,48 +31,12 @@ TEXT_OPTIONS = {
     **{f"Select by `{method}`": {"select": {"method": method}} for method in METHODS},
     **{f"Weighting by `{method}`": {"weighting": {"method": method}} for method in METHODS},
 }
-GAINS = 1 / np.log2(np.arange(2, 12))
 
 
-def split(data, protocol):
-    """Training histories, liked test pairs, and the items that may be ranked."""
-    log = data.interactions.join(data.items.select("item_id").with_row_index("item"), on="item_id")
-    liked = pl.col("rating") >= data.like_threshold if data.like_threshold else pl.lit(True)
-    log = log.with_columns(user=pl.col("user_id").rank("dense") - 1, liked=liked).sort("user")
-    histories = Histories(
-        (log["user"].max() + 1, len(data.items)),
-        log["user"].to_numpy().astype(np.int32),
-        log["item"].to_numpy().astype(np.int32),
-        log["liked"].to_numpy().astype(np.float32),
-        np.ones(len(log), bool),
-        log["rating"].to_numpy().astype(np.float32) if data.like_threshold else None,
-    )
-    is_test = log[f"{protocol}_test"].to_numpy()
-    ranked = data.items["is_cold"].to_numpy() | (protocol == "warm")
-    return histories.where(~is_test), histories.where(is_test), np.flatnonzero(ranked)
-
-
-def products(queries, items):
-    scores = (queries.sparse @ items.sparse.T).toarray()
-    return scores + queries.dense @ items.dense.T if items.dense.size else scores
-
-
-def top_ten(scores):
-    best = np.argpartition(-scores, 10, axis=1)[:, :10]
-    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1)
-
-
-def ndcg(vectors, train, test, ranked):
-    """Mean NDCG@10 of mean profiles, over users with a like on both sides of the split."""
-    likes, seen, relevant = train.matrix(train.weights), train.matrix(train.hides), test.matrix(test.weights)
-    users = np.flatnonzero((likes.sum(axis=1) > 0) & (relevant.sum(axis=1) > 0))
-    items, found = vectors[ranked], []
-    for block in np.array_split(users, len(users) // 1000 + 1):
-        scores = products(vectors.summed(likes[block]), items)
-        scores[seen[block][:, ranked].nonzero()] = -np.inf
-        hits = relevant[block[:, None], ranked[top_ten(scores)]].toarray()
-        found.append(hits @ GAINS / GAINS.cumsum()[relevant[block].sum(axis=1).astype(int).clip(1, 10) - 1])
-    return np.concatenate(found).mean()
+def ndcg(task, vectors):
+    """Mean NDCG@10 of mean profiles."""
+    likes = task.likes
+    return task.ndcg(lambda users: products(vectors.summed(likes[users]), vectors))
 
 
 def same_label(data):
@@ -82,7 +45,7 @@ def same_label(data):
     for block in np.array_split(np.arange(len(labels)), 10):
         scores = products(vectors[block], vectors)
         scores[np.arange(len(block)), block] = -np.inf
-        shares.append(labels[top_ten(scores)] == labels[block, None])
+        shares.append(labels[best_columns(scores)] == labels[block, None])
     return np.concatenate(shares).mean()
 
 
@@ -92,22 +55,22 @@ def encoded(data, options=None, histories=None):
     return Encoder.fit(parse_fields(spec), columns, keys=range(len(data.items)), histories=histories)[1]
 
 
-def joined(data, kinds, separator=" "):
+def joined_text(data, kinds, separator=" "):
     names = [name for name, kind in data.fields.items() if kind in kinds]
     return data.items.select(pl.concat_str(names, separator=separator, ignore_nulls=True)).to_series().to_list()
 
 
 def notebook(data):
-    matrix = TfidfVectorizer(dtype=np.float32).fit_transform(joined(data, ("text", "tags", "category")))
-    return Vectors(csr_array(matrix), np.zeros((matrix.shape[0], 0), np.float32))
+    matrix = TfidfVectorizer(dtype=np.float32).fit_transform(joined_text(data, ("text", "tags", "category")))
+    return sparse_only(csr_array(matrix))
 
 
 def print_row(title, vectorise):
     figures = []
     for protocol in ("warm", "cold"):
         for data in map(load, SETS):
-            train, test, ranked = split(data, protocol)
-            figures.append(f"{ndcg(vectorise(data, train), train, test, ranked):.3f}")
+            task = Task.of(data, protocol)
+            figures.append(f"{ndcg(task, vectorise(data, task.split.train)):.3f}")
     print("|", " | ".join([title, *figures]), "|", flush=True)
 
 
@@ -118,11 +81,11 @@ def quality():
         print_row(title, lambda data, train, options=options: encoded(data, options, train))
 
 
-def embeddings(known=None):
-    known = known or MemoryCache()
+def embeddings():
+    known = MemoryCache()
 
     def with_embedding(data, others):
-        columns = {name: data.items[name].to_list() for name in others} | {"all": joined(data, ("text",), ". ")}
+        columns = {name: data.items[name].to_list() for name in others} | {"all": joined_text(data, ("text",), ". ")}
         fields = parse_fields(others | {"all": "embedding"})
         return Encoder.fit(fields, columns, keys=range(len(data.items)), cache=known)[1]
 
@@ -138,7 +101,7 @@ def languages():
 def speed():
     """The peer stems each distinct word once, which is the fastest that a scikit-learn analyzer can be."""
     data = load("recipes")
-    texts = joined(data, ("text",))
+    texts = joined_text(data, ("text",))
     columns = {name: data.items[name].to_list() for name, kind in data.fields.items() if kind == "text"}
     words, stop_words = re.compile(r"\b\w\w+\b").findall, set(common_words("english"))
     stem = cache(Stemmer.Stemmer("english").stemWord)

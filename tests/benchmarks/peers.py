@@ -69,10 +69,15 @@ class Task:
         for block in blocks(len(split.users), len(split.candidates)):
             scores = np.where(split.candidates, model(split.users[block]), -np.inf)
             scores[seen[split.users[block]].nonzero()] = -np.inf
-            best = np.argpartition(-scores, K, axis=1)[:, :K]
-            order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
-            lists.append(np.take_along_axis(best, order, axis=1))
+            lists.append(best_columns(scores))
         return float(accuracy(np.vstack(lists), split.relevant)["ndcg"].mean())
+
+
+def best_columns(scores: np.ndarray) -> np.ndarray:
+    """The columns of each row's K highest scores, best first."""
+    best = np.argpartition(-scores, K, axis=1)[:, :K]
+    order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
+    return np.take_along_axis(best, order, axis=1)
 
 
 def notebook(task) -> Iterator[Model]:
