@@ -38,18 +38,7 @@ _RATINGS = (
 )
 _GENRES_OF_100K = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
-    *(
-        "Fantasy",
-        "Film-Noir",
-        "Horror",
-        "Musical",
-        "Mystery",
-        "Romance",
-        "Sci-Fi",
-        "Thriller",
-        "War",
-        "Western",
-    ),
+    *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
 _FLAGS = tuple(f"flag_{index}" for index in range(len(_GENRES_OF_100K)))
 _OTHER_DATA = "Give the folder as GroupLens publishes it. For other data, use pycbf load FILE --table NAME."

@@ -6,14 +6,14 @@ import pytest
 
 from pycbf.embedded.programs import programs
 from pycbf.errors import CbfError
+from tests.conftest import POSTGRES_VERSION
 
 
 def test_commands_share_one_lasting_server_with_the_extension_ready(server_folder, server_programs):
-    version = os.environ.get("PYCBF_TEST_POSTGRES", "18")
     (server_programs / ".complete").touch()
-    (server_folder / f"postgresql-{version}").symlink_to(server_programs)
+    (server_folder / f"postgresql-{POSTGRES_VERSION}").symlink_to(server_programs)
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "PYCBF"))}
-    environment |= {"PYCBF_HOME": str(server_folder), "PYCBF_POSTGRES": version}
+    environment |= {"PYCBF_HOME": str(server_folder), "PYCBF_POSTGRES": POSTGRES_VERSION}
 
     def begin(*arguments):
         command = [sys.executable, "-m", "pycbf.cli", *arguments]
@@ -22,7 +22,7 @@ def test_commands_share_one_lasting_server_with_the_extension_ready(server_folde
 
     try:
         racers = [begin("psql", "-Atc", "SELECT extname FROM pg_extension WHERE extname = 'cbf'") for _ in "ab"]
-        note = f"Using the embedded server in {server_folder}/server-{version}.\n"
+        note = f"Using the embedded server in {server_folder}/server-{POSTGRES_VERSION}.\n"
         assert [racer.communicate() for racer in racers] == [("cbf\n", note)] * 2
         tables = "CREATE TABLE items (id int, title text); CREATE TABLE kept AS SELECT 7 user_id, 1 item_id"
         begin("psql", "-c", tables).communicate()
