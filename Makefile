@@ -34,7 +34,7 @@ lint: $(VENV)/.has-lint
 	$(VENV)/bin/mypy
 	$(VENV)/bin/sqlfluff lint --processes 0 $$(find . -name "*.sql" -not -path "./.*" -not -path "./build/*")
 
-bench: $(VENV)/.has-test
+bench: $(VENV)/.has-bench
 	$(VENV)/bin/python -m tests.benchmarks $(ARGS)
 
 install:
@@ -55,6 +55,7 @@ $(VENV)/bin/pip:
 $(VENV)/.has-package: TARGET = .
 $(VENV)/.has-test: TARGET = .[test]
 $(VENV)/.has-lint: TARGET = .[test,lint]
-$(VENV)/.has-package $(VENV)/.has-test $(VENV)/.has-lint: pyproject.toml | $(VENV)/bin/pip
+$(VENV)/.has-bench: TARGET = .[test,bench]
+$(VENV)/.has-package $(VENV)/.has-test $(VENV)/.has-bench $(VENV)/.has-lint: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable '$(TARGET)'
 	@touch $@

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pycbf.histories import Histories
 
 Key = int | str | UUID
+GONE = -1  # in place of a row or a slot
 
 
 @dataclass(frozen=True)

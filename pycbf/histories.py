@@ -1,5 +1,6 @@
 """What users did with items, one entry for each pair, as the SQL function `history` weighs it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -26,12 +27,26 @@ class Histories:
     def __len__(self) -> int:
         return len(self.users)
 
+    @classmethod
+    def stacked(cls, blocks: Iterable[Self]) -> Self:
+        """The users of one or more blocks, in order."""
+        first, *others = blocks
+        parts, users = [first], first.shape[0]
+        for block in others:
+            parts.append(replace(block, users=block.users + np.int32(users)))
+            users += block.shape[0]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in first._columns()
+        }
+        return replace(first, shape=(users, first.shape[1]), **columns)
+
     def where(self, keep: NDArray[np.bool_]) -> Self:
         """The chosen pairs, with the same row numbers."""
-        columns: dict[str, Any] = {
-            name: value[keep] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
+        columns: dict[str, Any] = {name: value[keep] for name, value in self._columns().items()}
         return replace(self, **columns)
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def without(self, held_out: NDArray[np.bool_]) -> Self:
         """The other pairs, weighed as SQL would if those had never been, so that the weights give none away."""

@@ -1,23 +1,20 @@
 """Bringing stored rankings up to date with the items that came after them."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from pycbf.catalogue import Catalogue
+from pycbf.catalogue import GONE, Catalogue
 from pycbf.model import Model
 from pycbf.models.algebra import BLOCK_CELLS, Matrix, products
 from pycbf.rankings import Rankings
+from pycbf.workers import mapped
 
-GONE = -1  # in place of a row or a slot
 _BLOCK = 64  # items that a thread links at a time
 
 Entries = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]  # lists, rows and scores
@@ -82,8 +79,7 @@ def find_links(model: Model, blended: bool, rows: NDArray[np.intp], cutoffs: NDA
         return own, theirs
 
     tasks = np.array_split(np.arange(len(rows)), -(-len(rows) // min(_BLOCK, BLOCK_CELLS // len(catalogue) + 1)))
-    with ThreadPoolExecutor(cpu_count()) as threads, threadpool_limits(1, "blas"):
-        own, theirs = ([*chain(*parts)] for parts in zip(*threads.map(search, tasks), strict=True))
+    own, theirs = ([*chain(*parts)] for parts in zip(*mapped(search, tasks), strict=True))
     lists, new_rows, scores = _joined(theirs)
     others, places = np.unique(lists, return_inverse=True)
     return Links(_ranked(_joined(own), len(rows), size), others, _ranked((places, new_rows, scores), len(others), size))

@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 
 from pycbf.catalogue import Catalogue, Users
 from pycbf.histories import Histories
+from pycbf.models.algebra import stacked
 from pycbf.models.options import Blend, Strategy, StrategyOptions
-from pycbf.models.scoring import Scorer, likers
+from pycbf.models.scoring import Scorer
 from pycbf.models.signals import Signals
 from pycbf.progress import Advance
 from pycbf.rankings import Ranker, Rankings
 from pycbf.vectors import Vectors
+from pycbf.workers import mapped
 
 _HUBS = 20
+_MEANS = 1000  # summed at a time
 _CANCELLED = 1e-4  # the length of a mean below which its likes and dislikes count as cancelling, as in SQL
 
 
@@ -68,31 +71,39 @@ class Model:
         queries = self._scorer(histories).factorised()[0] if blended else self.vectors.summed(liked).unit()
         return self.ranker(blended).rank(queries, [self.catalogue.tenants[rows[0]] for rows in likes], size, liked)
 
-    def hubs(self, users: Users) -> dict[str, list[int]]:
+    def hubs(self) -> dict[str, list[int]]:
         """The rows of the items that suit each tenant's average item, and under a blend its average user."""
         tenants = list(self.catalogue.tenant_rows)
         everything = likes_of(list(self.catalogue.tenant_rows.values()), len(self.catalogue))
         queries = self.vectors.summed(everything.matrix(everything.weights)).unit()
         found = [self.ranker(False).rank(queries, tenants, _HUBS)]
-        if self.blends:
-            counts = likers(users.histories)
-            best = [rows[np.argsort(-counts[rows], kind="stable")[:50]] for rows in self.catalogue.tenant_rows.values()]
+        if self.signals and self.blends:
+            prior = self.signals.prior
+            best = [rows[np.argsort(-prior[rows], kind="stable")[:50]] for rows in self.catalogue.tenant_rows.values()]
             found.append(
-                self.ranker(True).rank(self._scorer(likes_of(best, len(counts))).factorised()[0], tenants, _HUBS)
+                self.ranker(True).rank(self._scorer(likes_of(best, len(prior))).factorised()[0], tenants, _HUBS)
             )
         return {
             tenant: [row for some in found for row in some.rows[n, some.scores[n] > 0].tolist()]
             for n, tenant in enumerate(tenants)
         }
 
-    def shortlists(self, users: Users, coefficients: Vectors | None, size: int, advance: Advance) -> Shortlists:
+    def shortlists(
+        self, users: Users, coefficients: Vectors | None, size: int, advance: Advance, parts: int = 1
+    ) -> Shortlists:
+        """For one of `parts` blocks of users."""
         histories = users.histories
-        weights = histories.matrix(histories.weights.astype(np.float64) * self._has_vector[histories.items])
+        weights = histories.matrix(histories.weights.astype(np.float64) * self.has_vector[histories.items])
         scales, summed = abs(weights).sum(axis=1), np.diff(weights.indptr)
         has_likes = (weights > 0).sum(axis=1) > 0
         weights.data /= np.repeat(scales, summed)
-        means = self.vectors.summed(weights).storable()
-        means = means.scaled((has_likes & (means.norms() > _CANCELLED)).astype(np.float32))
+        vectors = self.vectors
+
+        def mean(first: int) -> Vectors:
+            some = vectors.summed(weights[first : first + _MEANS]).storable()
+            return some.scaled((has_likes[first : first + _MEANS] & (some.norms() > _CANCELLED)).astype(np.float32))
+
+        means = stacked(list(mapped(mean, range(0, len(users) or 1, _MEANS))))
         coefficients = None if coefficients is None else coefficients.storable()
 
         strategy = self.options.strategy if self.blends else "content"
@@ -100,12 +111,13 @@ class Model:
         sources = np.array([source(strategy, row) for row in rows])[scorer.reached(rows)].tolist()
         queries = scorer.factorised()[0] if self.blends else means.unit()
         tenants = [snapshot.tenant for snapshot in users.snapshots]
-        rankings = self.ranker(self.blends).rank(queries, tenants, size, histories.matrix(histories.hides), advance)
+        hidden = histories.matrix(histories.hides)
+        rankings = self.ranker(self.blends).rank(queries, tenants, size, hidden, advance, parts)
         return Shortlists(strategy, sources, rankings, means, scales, summed, coefficients)
 
     @cached_property
-    def _has_vector(self) -> NDArray[np.bool_]:
-        return self.vectors.norms() > 0
+    def has_vector(self) -> NDArray[np.bool_]:
+        return self.vectors.filled()
 
     @cached_property
     def _content_ranker(self) -> Ranker:

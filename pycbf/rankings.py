@@ -39,8 +39,12 @@ class Ranker:
         size: int,
         hidden: csr_array | None = None,
         advance: Advance = lambda done: None,
+        parts: int = 1,
     ) -> Rankings:
-        """Each query's best items in its tenant, without those that `hidden`, queries by items, marks."""
+        """Each query's best items in its tenant, without those that `hidden`, queries by items, marks.
+
+        `parts` is how many calls like this one there are in all.
+        """
         rankings = Rankings(np.zeros((len(queries), size), np.int32), np.zeros((len(queries), size), np.int32))
         for tenant, asking in rows_by_tenant(tenants).items():
             if (members := self.catalogue.tenant_rows.get(tenant)) is None:
@@ -48,9 +52,9 @@ class Ranker:
             asked = _part(queries, asking)
             unwanted = None if hidden is None else hidden[asking][:, members]
             listed, *dormant = self._index(tenant)
-            found = [listed.best_matches(asked, size, hidden=unwanted, advance=advance)]
+            found = [listed.best_matches(asked, size, hidden=unwanted, parts=parts, advance=advance)]
             # Ineligible items may fill up to half of a list, so that one which is back in stock is found at once.
-            found += [index.best_matches(asked, size // 2, hidden=unwanted) for index in dormant]
+            found += [index.best_matches(asked, size // 2, hidden=unwanted, parts=parts) for index in dormant]
             _merge(found, members, rankings, asking)
         return rankings
 

@@ -26,6 +26,10 @@ class Vectors:
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
         return type(self)(self.sparse[rows], self.dense[rows])
 
+    def filled(self) -> NDArray[np.bool_]:
+        """Which rows are not empty, given that no zero is stored."""
+        return np.asarray((np.diff(self.sparse.indptr) > 0) | self.dense.any(axis=1))
+
     def norms(self) -> NDArray[np.float64]:
         """The length of each row."""
         squares = self.sparse.power(2).sum(axis=1, dtype=np.float64)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pycbf.cli import rules
-from pycbf.cli.options import Dsn, Json, Name, Quiet, comma_list, database
+from pycbf.cli.options import Dsn, Json, Name, Quiet, Scheduler, comma_list, database
 from pycbf.cli.output import print_report
 
 
@@ -31,6 +31,10 @@ def export(
     strategy: rules.Strategy = None,
     exact: rules.Exact = False,
     tenant: rules.Tenant = None,
+    connections: Annotated[
+        int, typer.Option(min=1, max=64, metavar="N", help="How many connections read at a time.")
+    ] = 4,
+    scheduler: Scheduler = None,
     dsn: Dsn = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -45,6 +49,14 @@ def export(
     chosen: Any = rules.given(locals())
     with database(dsn, quiet) as db:
         report = db.recommender(name).export(
-            into=into, to=to, users=users, k=k, columns=comma_list(columns) or (), replace=replace, **chosen
+            into=into,
+            to=to,
+            users=users,
+            k=k,
+            columns=comma_list(columns) or (),
+            replace=replace,
+            connections=connections,
+            scheduler=scheduler,
+            **chosen,
         )
     print_report(report, as_json)

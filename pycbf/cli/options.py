@@ -15,6 +15,9 @@ Dsn = Annotated[
     str | None,
     typer.Option("--dsn", metavar="DSN", help="The server. Default: PYCBF_DSN, PG* variables, the embedded one."),
 ]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Do the heavy work on this Dask cluster.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only results and errors.")]
 

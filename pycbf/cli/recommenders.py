@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pycbf.cli.options import Dsn, Json, Name, Quiet, database, json_option
+from pycbf.cli.options import Dsn, Json, Name, Quiet, Scheduler, database, json_option
 from pycbf.cli.output import print_json, print_report
 
 
@@ -64,7 +64,7 @@ def create(
         db.progress.note(f"Next: pycbf fit {name}")
 
 
-def fit(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False) -> None:
+def fit(name: Name, scheduler: Scheduler = None, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False) -> None:
     """Compute a recommender's model.
 
     The old model serves until the new one is whole.
@@ -75,13 +75,15 @@ def fit(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False
     """
     with database(dsn, quiet) as db:
         recommender = db.recommender(name)
-        report = recommender.fit()
+        report = recommender.fit(scheduler=scheduler)
         print_report(report, as_json)
         if report.interactions and "strategy" not in recommender.definition.options:
             db.progress.note(f"To learn from the interactions as well as the content: pycbf tune {name} --apply")
 
 
-def refresh(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False) -> None:
+def refresh(
+    name: Name, scheduler: Scheduler = None, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = False
+) -> None:
     """Update profiles, popularity and shortlists.
 
     New interactions count without it; it keeps their users' calls fast.
@@ -91,4 +93,4 @@ def refresh(name: Name, dsn: Dsn = None, as_json: Json = False, quiet: Quiet = F
       pycbf refresh films
     """
     with database(dsn, quiet) as db:
-        print_report(db.recommender(name).refresh(), as_json)
+        print_report(db.recommender(name).refresh(scheduler=scheduler), as_json)

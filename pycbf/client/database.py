@@ -20,7 +20,7 @@ from pycbf.client.session import Parameters, Query, Session
 from pycbf.client.tables import SQL, Table
 from pycbf.errors import CbfError
 from pycbf.progress import Progress
-from pycbf.store.install import install, installed, upgrade
+from pycbf.store.install import install, required_release, upgrade
 from pycbf.store.registry import fitted_names
 from pycbf.store.statements import statement
 
@@ -105,8 +105,7 @@ class Database:
     def require_cbf(self) -> None:
         """Raise unless the database has cbf."""
         with self._session.job() as connection:
-            if not installed(connection):
-                raise CbfError("cbf is not installed in this database", "Run `pycbf install`.")
+            required_release(connection)
 
     def query(self, sql: Query, parameters: Parameters | None = None) -> Rows:
         """Run a statement of your own, with psycopg's placeholders."""

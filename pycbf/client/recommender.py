@@ -1,6 +1,7 @@
 """One recommender: its jobs, and a method for each of its SQL functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -12,7 +13,7 @@ from pycbf.client.arguments import Id, Ids, Rules, as_array, encode
 from pycbf.client.rows import Rows
 from pycbf.client.session import Session
 from pycbf.store import registry
-from pycbf.store.statements import statement
+from pycbf.store.statements import Connection, statement
 
 if TYPE_CHECKING:
     from pycbf.evaluation import Evaluation
@@ -35,20 +36,20 @@ class Recommender:
     def __repr__(self) -> str:
         return f"<Recommender {self.name}>"
 
-    def fit(self) -> "FitReport":
-        """Compute the model, and replace the old one at a stroke."""
+    def fit(self, *, scheduler: str | None = None) -> "FitReport":
+        """Compute the model, and replace the old one at a stroke. `scheduler` is a Dask cluster's address."""
         from pycbf.jobs.fit import fit
 
-        with self._session.job() as connection:
+        with self._job(scheduler) as connection:
             report = fit(connection, self.name, progress=self._session.progress)
         self.definition = self._look_up()
         return report
 
-    def refresh(self) -> "RefreshReport":
+    def refresh(self, *, scheduler: str | None = None) -> "RefreshReport":
         """Bring profiles, popularity and shortlists up to date with the interactions."""
         from pycbf.jobs.refresh import refresh
 
-        with self._session.job() as connection:
+        with self._job(scheduler) as connection:
             return refresh(connection, self.name, progress=self._session.progress)
 
     def sync(self) -> "SyncReport":
@@ -113,12 +114,14 @@ class Recommender:
         k: int = 10,
         columns: Sequence[str] = (),
         replace: bool = False,
+        connections: int = 1,
+        scheduler: str | None = None,
         **rules: Unpack[Rules],
     ) -> "ExportReport":
         """`recommend` for every user with a history, or for those of the query `users`, into a table or a file."""
         from pycbf.jobs.export import export
 
-        with self._session.job() as connection:
+        with self._job(scheduler) as connection:
             return export(
                 connection,
                 self.name,
@@ -128,6 +131,7 @@ class Recommender:
                 columns=columns,
                 replace=replace,
                 arguments=encode({"k": k, **rules}),
+                connections=connections,
                 progress=self._session.progress,
             )
 
@@ -196,6 +200,13 @@ class Recommender:
     def items_table(self) -> tables.Table:
         """The table of items, with the columns that it has now."""
         return tables.Table(self._session, self.definition.items)
+
+    @contextmanager
+    def _job(self, scheduler: str | None) -> Iterator[Connection]:
+        from pycbf.workers import scheduled
+
+        with scheduled(scheduler), self._session.job() as connection:
+            yield connection
 
     def _with_columns(self, rows: Rows, columns: Sequence[str]) -> Rows:
         if not columns:

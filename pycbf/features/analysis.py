@@ -12,7 +12,7 @@ from pycbf.features.fields import Category, Embedding, Field, Image, Number, Tag
 from pycbf.features.numbers import learn_bins, number_bag
 from pycbf.features.pretrained import EmbeddingCache, embedded, identify
 from pycbf.features.tags import tag_bag
-from pycbf.features.text import Tokenizer, mine_phrases
+from pycbf.features.text import mine_phrases, text_bag
 from pycbf.progress import SILENT, Advance, Progress
 
 Columns = Mapping[str, Sequence[Any]]
@@ -85,7 +85,7 @@ def _read(
     content: Bag | Matrix
     match field:
         case Text():
-            return Tokenizer(field, **learned).bag(column.values, advance)
+            return text_bag(field, column.values, advance, **learned)
         case Embedding() | Image():
             return embedded(field, column, cache, advance, **learned)
         case Tags():

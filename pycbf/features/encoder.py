@@ -1,6 +1,6 @@
 """From the fields of items to unit vectors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -20,6 +20,7 @@ from pycbf.features.vocabulary import SCHEMA, candidates, numbered, power_of, sh
 from pycbf.histories import Histories
 from pycbf.progress import SILENT, Progress
 from pycbf.vectors import MAX_NONZEROS, Vectors
+from pycbf.workers import mapped
 
 __all__ = ["Analysis", "EmbeddingCache", "Encoder", "ItemError", "analyse"]
 
@@ -44,10 +45,11 @@ class Encoder:
         columns: Columns,
         *,
         keys: Sequence[Any],
-        histories: Histories | None = None,
+        histories: Iterable[Histories] = (),
         cache: EmbeddingCache | None = None,
         progress: Progress = SILENT,
     ) -> tuple[Self, Vectors]:
+        """`histories` are blocks of users, and are read more than once."""
         analysis = analyse(_in_use(fields), columns, keys=keys, cache=cache, progress=progress)
         return cls.weigh(fields, analysis, histories=histories, progress=progress)
 
@@ -57,7 +59,7 @@ class Encoder:
         fields: Mapping[str, Field],
         analysis: Analysis,
         *,
-        histories: Histories | None = None,
+        histories: Iterable[Histories] = (),
         progress: Progress = SILENT,
     ) -> tuple[Self, Vectors]:
         """The cheap half of a fit. Weights, tf, idf, limits and selection may differ from the analysis's."""
@@ -68,7 +70,7 @@ class Encoder:
             "lengths": {name: bag.mean_length() for name, bag in analysis.bags.items() if name in fields},
             "powers": {},
         }
-        outcomes = _outcomes(fields, histories, progress)
+        outcomes = _outcomes(fields, histories, analysis.items, progress)
         tables = {}
         for group in shared_bags({name: field for name, field in fields.items() if name in analysis.bags}):
             field, bags = fields[group[0]], [analysis.bags[name] for name in group]
@@ -97,8 +99,8 @@ class Encoder:
     def encode(self, analysis: Analysis) -> Vectors:
         lookups = {name: self._lookup(name, analysis, self.fields[name].weight) for name in self._vocabularies}
         dense = np.zeros((analysis.items, sum(self.state["widths"].values())), np.float32)
-        blocks = []
-        for start in range(0, analysis.items or 1, _BLOCK_ITEMS):
+
+        def fill(start: int) -> csr_array:
             rows = slice(start, start + _BLOCK_ITEMS)
             sparse = self._sparse(analysis, lookups, rows)
             self._fill_dense(dense[rows], analysis, rows)
@@ -107,7 +109,9 @@ class Encoder:
             dense[rows] *= np.where(lengths > 0, lengths * self.state["dense_share"], 1)[:, None]
             block = Vectors(sparse, dense[rows]).storable().unit()
             dense[rows] = block.dense
-            blocks.append(block.sparse)
+            return block.sparse
+
+        blocks = list(mapped(fill, range(0, analysis.items or 1, _BLOCK_ITEMS), local=True))
         return Vectors(vstack(blocks, format="csr"), dense)
 
     def unknown_terms(self, analysis: Analysis) -> tuple[int, int]:
@@ -239,9 +243,11 @@ def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:
     return in_use
 
 
-def _outcomes(fields: Mapping[str, Field], histories: Histories | None, progress: Progress) -> Outcomes | None:
-    if histories:
-        return Outcomes.of_items(histories)
+def _outcomes(
+    fields: Mapping[str, Field], histories: Iterable[Histories], items: int, progress: Progress
+) -> Outcomes | None:
+    if any(histories):
+        return Outcomes.of_items(histories, items)
     for name, field in fields.items():
         if isinstance(field, Terms) and (field.select or field.weighting):
             progress.note(f'There are no interactions to select by, so field "{name}" keeps all features.')

@@ -7,7 +7,7 @@ import Stemmer
 import stop_words
 
 from pycbf.errors import CbfError
-from pycbf.features.extras import need
+from pycbf.extras import need
 
 # The stop-words package's English list has 1,300 words, among them "computer", "home" and "world".
 _ENGLISH = """
@@ -44,8 +44,9 @@ def segmenter(language: str) -> Callable[[str], list[str]]:
         return lambda run: list(jieba.cut(run))
     if language == "japanese":
         need("sudachidict_core", "japanese")
-        sudachi = need("sudachipy", "japanese").Dictionary().create()
-        return lambda run: [word.dictionary_form() for word in sudachi.tokenize(run)]
+        sudachi = need("sudachipy", "japanese").Dictionary()
+        # Its tokenizer serves one thread, and is quick to make.
+        return lambda run: [word.dictionary_form() for word in sudachi.create().tokenize(run)]
     if language == "korean":
         kiwi = need("kiwipiepy", "korean").Kiwi()
         return lambda run: [word.form for word in kiwi.tokenize(run) if word.tag[0] not in "JE"]

@@ -1,5 +1,6 @@
 """How well each feature predicts what users do: Gini, entropy, chi-squared and normalised deviation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,26 +28,33 @@ class Outcomes:
     deviation: float  # the standard deviation of all ratings
 
     @classmethod
-    def of_items(cls, histories: Histories) -> Self:
-        if histories.ratings is None or np.isnan(histories.ratings).all():
-            return cls._unrated(histories)
-        rated = ~np.isnan(histories.ratings)
-        items, ratings = histories.items[rated], histories.ratings[rated].astype(np.float64)
-        edges = np.unique(ratings)
+    def of_items(cls, blocks: Iterable[Histories], items: int) -> Self:
+        """Reads the blocks twice."""
+        values, counts = _distinct_ratings(blocks)
+        if not len(values):
+            return cls._unrated(blocks, items)
+        edges = values
         if len(edges) > MAX_CLASSES:
-            edges = np.unique(np.quantile(ratings, np.arange(MAX_CLASSES) / MAX_CLASSES))
-        height = histories.shape[1]
-        cells = items.astype(np.int64) * len(edges) + np.searchsorted(edges, ratings, side="right") - 1
-        classes = np.bincount(cells, minlength=height * len(edges)).reshape(height, -1).astype(np.float64)
-        liked = np.bincount(items, histories.weights[rated] > 0, height).astype(np.float64)
-        rating_sum = np.bincount(items, ratings, height).astype(np.float64)
-        return cls(classes, liked, rating_sum, np.sign(classes.sum(axis=1)), float(ratings.std()))
+            shares = np.arange(MAX_CLASSES) / MAX_CLASSES
+            edges = np.unique(values[np.searchsorted(counts.cumsum(), shares * counts.sum(), side="right")])
+        classes, liked, rating_sum = np.zeros((items, len(edges))), np.zeros(items), np.zeros(items)
+        for block in blocks:
+            assert block.ratings is not None
+            rated = ~np.isnan(block.ratings)
+            rows, ratings = block.items[rated], block.ratings[rated].astype(np.float64)
+            np.add.at(classes, (rows, np.searchsorted(edges, ratings, side="right") - 1), 1)
+            liked += np.bincount(rows, block.weights[rated] > 0, items)
+            rating_sum += np.bincount(rows, ratings, items)
+        variance = np.average((values - np.average(values, weights=counts)) ** 2, weights=counts)
+        return cls(classes, liked, rating_sum, np.sign(classes.sum(axis=1)), float(np.sqrt(variance)))
 
     @classmethod
-    def _unrated(cls, histories: Histories) -> Self:
+    def _unrated(cls, blocks: Iterable[Histories], items: int) -> Self:
         """Pairs that did not interact are scaled to as many as did, or every feature would look pure."""
-        users, items = histories.shape
-        interacted = np.bincount(histories.items, minlength=items).astype(np.float64)
+        users, interacted = 0, np.zeros(items)
+        for block in blocks:
+            users += block.shape[0]
+            interacted += np.bincount(block.items, minlength=items)
         others = users - interacted
         others *= interacted.sum() / max(others.sum(), 1)
         return cls(np.column_stack([others, interacted]), interacted, interacted, np.ones(items), 0.5)
@@ -58,6 +66,18 @@ class Outcomes:
         for start in range(0, len(table), 100_000):  # the product copies its block as float64
             sums += has[start : start + 100_000].T @ table[start : start + 100_000]
         return Evidence(Outcomes(sums[:, 3:], sums[:, 0], sums[:, 1], sums[:, 2], self.deviation), self)
+
+
+def _distinct_ratings(blocks: Iterable[Histories]) -> tuple[Floats, Floats]:
+    """In order, and how often each was given."""
+    values, counts = np.empty(0), np.empty(0)
+    for block in blocks:
+        if block.ratings is None:
+            break
+        more, times = np.unique(block.ratings[~np.isnan(block.ratings)], return_counts=True)
+        values, places = np.unique(np.append(values, more), return_inverse=True)
+        counts = np.bincount(places, np.append(counts, times)).astype(np.float64)
+    return values, counts
 
 
 @dataclass(frozen=True)

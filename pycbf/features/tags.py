@@ -14,6 +14,7 @@ import polars as pl
 from pycbf.features.bags import Bag
 from pycbf.features.columns import is_missing
 from pycbf.features.markup import changed_where
+from pycbf.workers import mapped
 
 MAX_TAG = 200  # characters; a longer tag ends in its digest, so that an index can hold it
 _CHUNK_ITEMS = 50_000
@@ -22,7 +23,8 @@ _CHUNK_ITEMS = 50_000
 def tag_bag(values: Sequence[Any], separator: str | None) -> Bag:
     """Without a separator, a text is one tag."""
     starts = range(0, len(values) or 1, _CHUNK_ITEMS)
-    return Bag.stacked(_count(values[start : start + _CHUNK_ITEMS], separator) for start in starts)
+    chunks = (values[start : start + _CHUNK_ITEMS] for start in starts)
+    return Bag.stacked(mapped(lambda chunk: _count(chunk, separator), chunks))
 
 
 def _count(values: Sequence[Any], separator: str | None) -> Bag:

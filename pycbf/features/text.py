@@ -13,6 +13,7 @@ from pycbf.features.fields import Text
 from pycbf.features.languages import common_words, segmenter, stemmer
 from pycbf.features.markup import changed_where, text_chunks, without_markup
 from pycbf.progress import Advance
+from pycbf.workers import mapped
 
 MAX_WORD = 64  # characters; anything longer is a code or a blob
 MAX_MINED = 1000
@@ -29,10 +30,21 @@ _PAUSE = r"[.,;:!?()\[\]|\n。、]"
 _IGNORED = r"https?://[!-~]+|[\u00ad\u200c\u200d\u0307]"  # links, joiners, the dot that İ leaves in lower case
 
 
-class Tokenizer:
-    """Counts the terms of one text field."""
+def text_bag(
+    field: Text, values: Sequence[Any], advance: Advance = lambda done: None, mined: Sequence[str] = ()
+) -> Bag:
+    """The terms of each value, with the phrases that a fit has `mined`."""
+    bags = []
+    for bag in mapped(lambda texts: _Tokenizer(field, mined).count(texts), text_chunks(values)):
+        bags.append(bag)
+        advance(bag.counts.shape[0])
+    return Bag.stacked(bags)
 
-    def __init__(self, field: Text, mined: Sequence[str] = ()) -> None:
+
+class _Tokenizer:
+    """Counts the terms of one text field. It serves one thread."""
+
+    def __init__(self, field: Text, mined: Sequence[str]) -> None:
         self._field = field
         self._plain = field.preset == "sklearn"
         self._stem = stemmer(field.language) if field.stem else None
@@ -51,12 +63,8 @@ class Tokenizer:
             if len(words) > 1:
                 self._phrases.setdefault(len(words), []).append(" ".join(words))
 
-    def bag(self, values: Sequence[Any], advance: Advance = lambda done: None) -> Bag:
-        bags = []
-        for texts in text_chunks(values):
-            bags.append(self._count(texts if self._plain else without_markup(texts)))
-            advance(len(texts))
-        return Bag.stacked(bags)
+    def count(self, texts: pl.Series) -> Bag:
+        return self._count(texts if self._plain else without_markup(texts))
 
     def _count(self, texts: pl.Series) -> Bag:
         if self._phrases or self._field.ngrams > 1:
@@ -132,7 +140,7 @@ class Tokenizer:
 def mine_phrases(field: Text, values: Sequence[Any]) -> list[str]:
     """Word pairs seen five times or more, with a normalised pointwise mutual information of 0.5 or more."""
     sample = values[:: len(values) // MINING_SAMPLE + 1]
-    bag = Tokenizer(field.model_copy(update={"ngrams": 2, "phrases": False})).bag(sample)
+    bag = text_bag(field.model_copy(update={"ngrams": 2, "phrases": False}), sample)
     counts = pl.DataFrame({"term": bag.terms, "count": bag.counts.sum(axis=0, dtype=float)})
     is_pair = pl.col("term").str.contains(" ", literal=True)
     words = counts.filter(~is_pair)

@@ -32,7 +32,9 @@ class ItemVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit_transform(self, X: Any, y: Any = None, histories: Histories | None = None) -> csr_array:
         fields = parse_fields(self.fields)
-        self.encoder_, vectors = Encoder.fit(fields, _columns(X, fields), keys=_keys(X), histories=histories)
+        self.encoder_, vectors = Encoder.fit(
+            fields, _columns(X, fields), keys=_keys(X), histories=[histories] if histories else []
+        )
         return _joined(vectors)
 
     def transform(self, X: Any) -> csr_array:

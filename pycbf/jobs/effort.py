@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycbf.catalogue import Key, Users
+from pycbf.catalogue import Key
+from pycbf.histories import Histories
 from pycbf.model import Model
+from pycbf.spool import Spool
 from pycbf.store.writing import Writer
 
 _TRIALS = 200
@@ -22,16 +24,19 @@ class Trial:
     tenth_score: float
 
 
-def draw_trials(model: Model, users: Users, blended: bool) -> list[Trial]:
+def draw_trials(model: Model, histories: Spool[Histories], blended: bool) -> list[Trial]:
     """Parts of real histories, as new users would have; random items where there are too few of those."""
     catalogue, random = model.catalogue, np.random.default_rng(0)
-    likes = users.histories.matrix(users.histories.weights > 0)
-    sources = np.flatnonzero(np.diff(likes.indptr) > 1)
+    sources = []
+    for block in histories:
+        likes = block.matrix(block.weights > 0)
+        users = random.permutation(np.flatnonzero(np.diff(likes.indptr) > 1))[: _TRIALS // len(histories) + 1]
+        sources += [likes[[user]].indices for user in users]
+    random.shuffle(sources)
     chosen = []
     for trial in range(_TRIALS):
         if len(sources) >= 20:
-            user = random.choice(sources)
-            among = likes.indices[likes.indptr[user] : likes.indptr[user + 1]]
+            among = sources[trial % len(sources)]
         else:
             among = catalogue.tenant_rows[catalogue.tenants[random.integers(len(catalogue))]]
         chosen.append(random.choice(among, min(len(among), _LIKES[trial % len(_LIKES)]), replace=False))

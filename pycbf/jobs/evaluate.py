@@ -134,7 +134,8 @@ def _read(connection: Connection, recommender: Recommender, progress: Progress) 
     with progress.step("Reading"), job_transaction(connection) as cursor:
         threshold, half_life, max_age = one_row(cursor, recommender, "evaluation_settings")
         catalogue, columns = read_items(cursor, recommender, recommender.fields)
-        whole = read_users(cursor, recommender, catalogue, threshold, capped=False).histories
+        blocks = read_users(cursor, recommender, catalogue, threshold, capped=False)
+        whole = Histories.stacked(users.histories for users in blocks)
         histories = replace(whole, half_life=half_life, max_history=recommender.options.get("max_history"))
         lifetimes = None
         if "item_time_column" in recommender.options:
@@ -147,6 +148,6 @@ def _read(connection: Connection, recommender: Recommender, progress: Progress) 
     analysis = analyse(used, columns, keys=catalogue.keys, cache=cache, progress=progress)
 
     def encode(tried: Mapping[str, Field], training: Histories) -> Vectors:
-        return Encoder.weigh(tried, analysis, histories=training)[1]
+        return Encoder.weigh(tried, analysis, histories=[training])[1]
 
     return _Material(catalogue.keys, fields, options, histories, lifetimes, encode)

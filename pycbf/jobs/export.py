@@ -1,24 +1,29 @@
 """Many users' recommendations at once. Each list is one call of `recommend`, so the rules and results are its own."""
 
-import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import polars as pl
+import psycopg
 from psycopg import sql
+from psycopg.pq import TransactionStatus
 
 from pycbf.errors import CbfError
+from pycbf.jobs.export_files import write_file
 from pycbf.progress import SILENT, Advance, Progress
+from pycbf.spool import spooled
 from pycbf.store.reading import streamed
 from pycbf.store.registry import Recommender, lookup
 from pycbf.store.statements import Connection, Cursor, statement, transaction
+from pycbf.workers import is_scheduled, mapped
 
-_BATCH = 50_000
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_BLOCK_ROWS = 50_000
+
+Query = Callable[[sql.Composable | None], sql.SQL]  # from a query for users' ids, or None for everyone
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,11 @@ class ExportReport:
     destination: str
     rows: int
     seconds: float
+
+
+class _Piece(NamedTuple):
+    csv: bytes
+    rows: int
 
 
 def export(
@@ -39,25 +49,38 @@ def export(
     columns: Sequence[str] = (),
     replace: bool = False,
     arguments: Mapping[str, Any] | None = None,
+    connections: int = 1,
     progress: Progress = SILENT,
 ) -> ExportReport:
     """`users` is a query for their ids. `arguments` are those of `recommend`, as text or lists of text."""
     started = time.perf_counter()
     if (into is None) == (to is None):
         raise CbfError("an export goes to either a table or a file", "Give one of --into TABLE and --to FILE.")
-    recommender = lookup(connection, name)
+    is_shared = connections > 1 or is_scheduled()
+    if is_shared and connection.info.transaction_status != TransactionStatus.IDLE:
+        raise CbfError(
+            "other connections cannot share an open transaction",
+            "Use a connection in autocommit mode, or export without connections and scheduler.",
+        )
+    recommender, arguments = lookup(connection, name), arguments or {}
+    chosen = None if users is None else sql.SQL(users.strip().rstrip(";"))
     with progress.step("Exporting") as advance, transaction(connection) as cursor:
-        query, labels = _query(cursor, recommender, users, columns, arguments or {})
-        if to is None:
-            rows = _into_table(cursor, query, str(into), labels, replace)
+        query, labels = _query(cursor, recommender, columns, arguments)
+        if is_shared:
+            size = max(1, _BLOCK_ROWS // max(1, int(arguments.get("k", 10))))
+            pieces = _counted(_shared_pieces(cursor, recommender, query, chosen, size, connections), advance)
         else:
-            rows = _to_file(_frames(cursor, query, _schema(recommender, labels), advance), to, replace)
+            pieces = _counted(_pieces(cursor, query(chosen)), advance)
+        if to is None:
+            rows = _into_table(cursor, str(into), labels, replace, query(chosen), pieces if is_shared else None)
+        else:
+            rows = write_file(_frames(pieces, _schema(recommender, labels)), to, replace)
     return ExportReport(name, str(into or to), rows, round(time.perf_counter() - started, 2))
 
 
 def _query(
-    cursor: Cursor, recommender: Recommender, users: str | None, columns: Sequence[str], arguments: Mapping[str, Any]
-) -> tuple[sql.Composed, list[str]]:
+    cursor: Cursor, recommender: Recommender, columns: Sequence[str], arguments: Mapping[str, Any]
+) -> tuple[Query, list[str]]:
     """The statement, and the names of its columns."""
 
     def value(file: str, *values: str) -> sql.SQL:
@@ -71,37 +94,93 @@ def _query(
         named["tenant"] = sql.SQL("u.tenant::") + value("tenant_type")
     outputs |= {label: sql.Identifier("r", label) for label in ("rank", "item_id", "score", "source")}
     outputs |= {f"item.{name}" if name in outputs else name: value("text_column", name) for name in columns}
-    query = recommender.statement(
-        "export",
-        everyone=sql.Literal(users is None),
-        users=sql.SQL("SELECT NULL" if users is None else users.strip().rstrip(";")),
-        one_tenant=sql.Literal(arguments.get("tenant")),
-        outputs=sql.SQL(", ").join(part + sql.SQL(" AS ") + sql.Identifier(label) for label, part in outputs.items()),
-        arguments=sql.SQL(", ").join(sql.Identifier(key) + sql.SQL(" => ") + part for key, part in named.items()),
-        items=sql.SQL(recommender.items),
-        key=recommender.item_key,
-        wants_columns=sql.Literal(bool(columns)),
-    )
+    tokens: dict[str, Any] = {
+        "one_tenant": sql.Literal(arguments.get("tenant")),
+        "outputs": sql.SQL(", ").join(part + sql.SQL(" AS ") + sql.Identifier(key) for key, part in outputs.items()),
+        "arguments": sql.SQL(", ").join(sql.Identifier(key) + sql.SQL(" => ") + part for key, part in named.items()),
+        "items": sql.SQL(recommender.items),
+        "key": recommender.item_key,
+        "wants_columns": sql.Literal(bool(columns)),
+    }
+
+    def query(users: sql.Composable | None) -> sql.SQL:
+        return _bare(recommender.statement("export", **_whose(users), **tokens))
+
     return query, list(outputs)
 
 
-def _into_table(cursor: Cursor, query: sql.Composed, table: str, labels: list[str], replace: bool) -> int:
-    """An existing table is emptied and filled, so its readers, views and grants are undisturbed."""
-    parts, existing, is_bound = cursor.execute(statement("export_target"), {"table": table}).fetchall()[0]
-    target = sql.Identifier(*parts)
-    if existing is None:
-        return cursor.execute(statement("export_create", table=target, query=_bare(query))).rowcount
-    if is_bound or not replace or existing != labels:
-        raise CbfError(
-            f"{table} already exists" + ("" if existing == labels else ", and is not such an export"),
-            "Give --replace to replace its rows." if existing == labels and not is_bound else "Name another table.",
-        )
-    cursor.execute(statement("export_clear", table=target))
-    return cursor.execute(statement("export_insert", table=target, query=_bare(query))).rowcount
+def _whose(users: sql.Composable | None) -> dict[str, Any]:
+    return {"everyone": sql.Literal(users is None), "users": users or sql.SQL("SELECT NULL")}
 
 
 def _bare(query: sql.Composed) -> sql.SQL:
     return sql.SQL(query.as_string().rstrip().removesuffix(";"))
+
+
+def _pieces(cursor: Cursor, query: sql.SQL) -> Iterator[_Piece]:
+    with cursor.copy(statement("export_out", query=query)) as copy:
+        lines = iter(copy)
+        while some := list(islice(lines, _BLOCK_ROWS)):
+            yield _Piece(b"".join(some), len(some))
+
+
+def _shared_pieces(
+    cursor: Cursor, recommender: Recommender, query: Query, users: sql.SQL | None, size: int, connections: int
+) -> Iterator[_Piece]:
+    """Each block of `size` users is read on a connection of its own, and all in one snapshot."""
+    connection = cursor.connection
+    # A worker's password is its own business: none is sent to the cluster.
+    dsn, password = connection.info.dsn, None if is_scheduled() else connection.info.password
+
+    def blocks() -> Iterator[list[str]]:
+        # A lock kept from here would make a migration wait for us, the blocks for it, and us for the blocks.
+        with connection.transaction(force_rollback=True):
+            keys = (key for (key,) in streamed(cursor, recommender.statement("export_users", **_whose(users))))
+            yield from iter(lambda: list(islice(keys, size)), [])
+
+    def read(keys: list[str]) -> list[_Piece]:
+        try:
+            own = psycopg.connect(dsn, password=password or None, prepare_threshold=None)
+        except psycopg.OperationalError as error:
+            raise CbfError(
+                f"a block of the export could not connect: {error}",
+                "Export with --connections 1. Dask workers take a password from their own PGPASSWORD or .pgpass.",
+            ) from None
+        with own, own.cursor() as reader:
+            reader.execute(statement("import_snapshot", snapshot=sql.Literal(snapshot)))
+            return list(_pieces(reader, query(_bare(statement("export_block", keys=sql.Literal(keys))))))
+
+    with spooled(blocks()) as spool:
+        (snapshot,) = cursor.execute(statement("export_snapshot")).fetchall()[0]
+        for pieces in mapped(read, spool, threads=connections):
+            yield from pieces
+
+
+def _counted(pieces: Iterator[_Piece], advance: Advance) -> Iterator[_Piece]:
+    for piece in pieces:
+        advance(piece.rows)
+        yield piece
+
+
+def _into_table(
+    cursor: Cursor, table: str, labels: list[str], replace: bool, query: sql.SQL, pieces: Iterator[_Piece] | None
+) -> int:
+    """From the pieces, or else from the query. An existing table is emptied, so that its views and grants stay."""
+    parts, existing, is_bound = cursor.execute(statement("export_target"), {"table": table}).fetchall()[0]
+    target = sql.Identifier(*parts)
+    if existing is not None and (is_bound or not replace or existing != labels):
+        raise CbfError(
+            f"{table} already exists" + ("" if existing == labels else ", and is not such an export"),
+            "Give --replace to replace its rows." if existing == labels and not is_bound else "Name another table.",
+        )
+    with spooled(pieces or ()) as spool:  # all of them, before this connection takes any lock
+        cursor.execute(statement("export_create" if existing is None else "export_clear", table=target, query=query))
+        if pieces is None:
+            return cursor.execute(statement("export_insert", table=target, query=query)).rowcount
+        with cursor.copy(statement("export_in", table=target)) as copy:
+            for piece in spool:
+                copy.write(piece.csv)
+        return cursor.rowcount
 
 
 def _schema(recommender: Recommender, labels: list[str]) -> pl.Schema:
@@ -111,54 +190,9 @@ def _schema(recommender: Recommender, labels: list[str]) -> pl.Schema:
     return pl.Schema({label: numbers.get(label, pl.String) for label in labels})
 
 
-def _frames(cursor: Cursor, query: sql.Composed, schema: pl.Schema, advance: Advance) -> Iterator[pl.DataFrame]:
+def _frames(pieces: Iterator[_Piece], schema: pl.Schema) -> Iterator[pl.DataFrame]:
     """At least one frame, so that a file without rows still has its columns."""
-    texts = [place for place, kind in enumerate(schema.values()) if kind == pl.String]
-    rows = streamed(cursor, query)
     yield schema.to_frame()
-    while batch := list(islice(rows, _BATCH)):
-        values: list[Sequence[Any]] = list(zip(*batch, strict=True))
-        for place in texts:
-            values[place] = [None if value is None else str(value) for value in values[place]]
-        yield pl.DataFrame(values, schema, orient="col")
-        advance(len(batch))
-
-
-def _to_file(frames: Iterator[pl.DataFrame], path: Path, replace: bool) -> int:
-    """The file appears whole or not at all."""
-    write = {".csv": _write_csv, ".parquet": _write_parquet}.get(path.suffix.lower())
-    if write is None:
-        raise CbfError(f"cannot tell the format of {path}", "End its name with .csv or .parquet.")
-    if path.exists() and not replace:
-        raise CbfError(f"{path} already exists", "Give --replace to overwrite it.")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pycbf-") as folder:
-            draft = Path(folder) / path.name
-            with draft.open("wb") as file:
-                rows = write(frames, file)
-            draft.replace(path)
-    except OSError as error:
-        raise CbfError(f"could not write {path}: {error.strerror}", "Check its folder and the free space.") from None
-    return rows
-
-
-def _write_csv(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front, in the header too."""
-    rows = 0
-    for number, frame in enumerate(frames):
-        safe = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-        safe.columns = pl.Series(frame.columns).str.replace(_FORMULA, "'$1").to_list()
-        safe.write_csv(file, include_header=number == 0, quote_style="non_numeric")
-        rows += len(frame)
-    return rows
-
-
-def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
-    """By way of one file for each frame, so that memory does not grow with the export."""
-    parts, rows = [], 0
-    for number, frame in enumerate(frames):
-        parts.append(Path(file.name).with_name(f"{number}.part"))
-        frame.write_parquet(parts[-1])
-        rows += len(frame)
-    pl.scan_parquet(parts, glob=False).sink_parquet(file)
-    return rows
+    for piece in pieces:
+        # Behind a header, as a first key that starts like a byte order mark or a gzip file would be taken for one.
+        yield pl.read_csv(b"header\n" + piece.csv, has_header=False, skip_lines=1, schema=schema)

@@ -1,7 +1,10 @@
 """The fit: from the items and interactions to a whole new model."""
 
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +12,16 @@ from pycbf.catalogue import Catalogue, Users
 from pycbf.errors import CbfError
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
+from pycbf.histories import Histories
 from pycbf.jobs.effort import draw_trials, least_effort
 from pycbf.jobs.runs import recorded
 from pycbf.layout import nearby_order
-from pycbf.model import Model
+from pycbf.model import Model, Shortlists
 from pycbf.models.options import StrategyOptions
 from pycbf.models.signals import Signals, train
 from pycbf.options import strategy_options
-from pycbf.progress import SILENT, Progress
+from pycbf.progress import SILENT, Advance, Progress
+from pycbf.spool import Spool, spooled
 from pycbf.store.embeddings import StoredEmbeddings
 from pycbf.store.reading import Sizes, one_row, read_items, read_users
 from pycbf.store.registry import Recommender, lookup
@@ -37,81 +42,99 @@ class FitReport:
     seconds: float
 
 
+class _Counts(NamedTuple):
+    users: int
+    interactions: int
+    likes: int
+
+
 @recorded
 def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitReport:
     """Compute first, holding no lock; then replace the model in one transaction."""
     started = time.perf_counter()
     recommender = lookup(connection, name)
     fields, options = parse_fields(recommender.fields), strategy_options(recommender.options)
-    with progress.step("Reading"), job_transaction(connection) as cursor:
-        turn = one_row(cursor, recommender, "last_forgetting")[0]
-        sizes = Sizes(*one_row(cursor, recommender, "sizes"))
-        threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
-        catalogue, columns = read_items(cursor, recommender, recommender.fields)
-        users = read_users(cursor, recommender, catalogue, threshold)
-    _review(recommender, catalogue, users, threshold, progress)
+    with ExitStack() as files:
+        with progress.step("Reading"), job_transaction(connection) as cursor:
+            turn = one_row(cursor, recommender, "last_forgetting")[0]
+            sizes = Sizes(*one_row(cursor, recommender, "sizes"))
+            threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
+            catalogue, columns = read_items(cursor, recommender, recommender.fields)
+            users = files.enter_context(spooled(read_users(cursor, recommender, catalogue, threshold)))
+        histories = files.enter_context(spooled(block.histories for block in users))
+        counts = _Counts(*np.sum([(h.shape[0], len(h), (h.weights > 0).sum()) for h in histories], axis=0).tolist())
+        _review(recommender, catalogue, counts, threshold, progress)
 
-    cache = StoredEmbeddings(connection, recommender)
-    encoder, vectors = Encoder.fit(
-        fields, columns, keys=catalogue.keys, histories=users.histories, cache=cache, progress=progress
-    )
-    del columns
-    model = Model(catalogue, vectors, options, _trained(vectors, users, options, progress))
-    with progress.step("Neighbours", len(catalogue) * len(model.kinds)) as advance:
-        neighbours = [model.neighbours(blended, sizes.neighbours, advance=advance) for blended in model.kinds]
-        order = nearby_order(neighbours[0].rows, neighbours[0].scores)
-        catalogue.slots[order] = np.arange(len(order))
-    with progress.step("Shortlists", len(users)) as advance:
-        shortlists = model.shortlists(
-            users, model.signals.coefficients if model.signals else None, sizes.shortlist, advance
+        cache = StoredEmbeddings(connection, recommender)
+        encoder, vectors = Encoder.fit(
+            fields, columns, keys=catalogue.keys, histories=histories, cache=cache, progress=progress
         )
-        trials = [draw_trials(model, users, blended) for blended in model.kinds]
-        hubs = model.hubs(users)
+        del columns
+        model = Model(catalogue, vectors, options, _trained(vectors, histories, counts, options, progress))
+        with progress.step("Neighbours", len(catalogue) * len(model.kinds)) as advance:
+            neighbours = [model.neighbours(blended, sizes.neighbours, advance=advance) for blended in model.kinds]
+            order = nearby_order(neighbours[0].rows, neighbours[0].scores)
+            catalogue.slots[order] = np.arange(len(order))
+        with progress.step("Shortlists", counts.users) as advance:
+            shortlists = files.enter_context(spooled(_shortlists(model, users, sizes.shortlist, advance)))
+            trials = [draw_trials(model, histories, blended) for blended in model.kinds]
+            hubs = model.hubs()
 
-    with progress.step("Publishing"), writing(connection, recommender) as writer:
-        if lookup(connection, name) != recommender:
-            raise CbfError(f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}")
-        last_slot = len(catalogue) - 1
-        writer.run("clear")
-        writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
-        writer.encoder(encoder)
-        writer.vectors(model, order)
-        for blended, lists in zip(model.kinds, neighbours, strict=True):
-            writer.neighbours(catalogue, np.arange(len(catalogue)), blended, lists)
-        writer.tenants(catalogue, hubs)
-        writer.shortlists(catalogue, users, shortlists, last_slot)
-        if model.signals:
-            write_training(writer.cursor, recommender, options, model.signals)
-        writer.run("seed_likes")
-        cache.prune(writer.cursor)
-        writer.run("analyze")
-        efforts = [least_effort(writer, some) for some in trials]
-        writer.run("write_effort", [efforts[0], efforts[1] if model.blends else None])
-        writer.run("refresh")
-        writer.run("erase_forgotten", [turn])
+        with progress.step("Publishing"), writing(connection, recommender) as writer:
+            if lookup(connection, name) != recommender:
+                raise CbfError(f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}")
+            last_slot = len(catalogue) - 1
+            writer.run("clear")
+            writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
+            writer.encoder(encoder)
+            writer.vectors(model, order)
+            for blended, lists in zip(model.kinds, neighbours, strict=True):
+                writer.neighbours(catalogue, blended, lists)
+            writer.tenants(catalogue, hubs)
+            for block, ranked in zip(users, shortlists, strict=True):
+                writer.shortlists(catalogue, block, ranked, last_slot)
+            if model.signals:
+                write_training(writer.cursor, recommender, options, model.signals)
+            writer.run("seed_likes", [None])
+            cache.prune(writer.cursor)
+            writer.run("analyze")
+            efforts = [least_effort(writer, some) for some in trials]
+            writer.run("write_effort", [efforts[0], efforts[1] if model.blends else None])
+            writer.run("refresh")
+            writer.run("erase_forgotten", [turn])
     vacuum(connection, recommender)
     return FitReport(
         name,
         items=len(catalogue),
         features=vectors.sparse.shape[1] + vectors.dense.shape[1],
-        users=len(users),
-        interactions=len(users.histories),
+        users=counts.users,
+        interactions=counts.interactions,
         like_threshold=recommender.options.get("like_threshold", threshold),
         seconds=round(time.perf_counter() - started, 2),
     )
 
 
-def _trained(vectors: Vectors, users: Users, options: StrategyOptions, progress: Progress) -> Signals | None:
+def _trained(
+    vectors: Vectors, histories: Spool[Histories], counts: _Counts, options: StrategyOptions, progress: Progress
+) -> Signals | None:
     if not options.needs_training():
         return None
-    if not (users.histories.weights > 0).any():
+    if not counts.likes:
         progress.note(f"Strategy {options.strategy} has no likes to learn from, so content serves until the next fit.")
         return None
-    return train(vectors, users.histories, options, progress)
+    return train(vectors, Histories.stacked(histories), options, progress)
+
+
+def _shortlists(model: Model, users: Spool[Users], size: int, advance: Advance) -> Iterator[Shortlists]:
+    first = 0
+    for block in users:
+        coefficients = model.signals.coefficients[first : first + len(block)] if model.signals else None
+        yield model.shortlists(block, coefficients, size, advance, len(users))
+        first += len(block)
 
 
 def _review(
-    recommender: Recommender, catalogue: Catalogue, users: Users, threshold: float | None, progress: Progress
+    recommender: Recommender, catalogue: Catalogue, counts: _Counts, threshold: float | None, progress: Progress
 ) -> None:
     """Refuse what cannot be fitted, and say what will surprise."""
     if not catalogue:
@@ -123,9 +146,9 @@ def _review(
                 f"Say so: SELECT cbf.alter_recommender('{recommender.name}', options => '{{\"like_threshold\": 4}}')",
             )
         progress.note(f"Ratings of {threshold:g} or more count as likes. The option like_threshold changes that.")
-    if not users:
+    if not counts.users:
         progress.note(f"{recommender.interactions} has no interactions yet. Each new one counts at once.")
-    elif not users.histories:
+    elif not counts.interactions:
         progress.note(f"No {recommender.item_column} in {recommender.interactions} is the key of an item.")
-    elif not (users.histories.weights > 0).any():
+    elif not counts.likes:
         progress.note("No interaction counts as a like. Check the ratings and the options that weigh them.")

@@ -108,17 +108,6 @@ class Scorer:
         return self.signals.warmth if self.signals else np.zeros(len(self.vectors), np.float32)
 
 
-def factorise(
-    vectors: Vectors,
-    signals: Signals | None,
-    histories: Histories,
-    options: StrategyOptions,
-    strategy: Strategy | None = None,
-) -> tuple[Vectors, Vectors]:
-    """Rows for all users and all items, whose inner product is the score. A user without likes has zeros."""
-    return Scorer(vectors, signals, histories, options, np.arange(histories.shape[0])).factorised(strategy)
-
-
 def _lowest(keys: NDArray[np.float64], k: int) -> NDArray[np.intp]:
     """Where the k lowest finite keys are, ties by place."""
     ceiling = np.partition(keys, k - 1)[k - 1] if len(keys) > k else np.inf

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
 from pycbf.histories import Histories
 from pycbf.models.algebra import Matrix, largest_products, stacked
@@ -17,6 +15,7 @@ from pycbf.models.options import StrategyOptions
 from pycbf.models.ridge import ContentMap, Ridge
 from pycbf.progress import SILENT, Advance, Progress
 from pycbf.vectors import Vectors
+from pycbf.workers import mapped
 
 _RIDGE_ITEMS = 30_000  # enough to learn which features are common and which go together
 _SPREAD_ITEMS = 200  # linked items that join a user's history as targets
@@ -88,22 +87,22 @@ class Trainer:
         weights = trained_weights(self.histories, self.options)[users]
         steps, ridge = self.collaboration.links["walk"].T.tocsr(), self._ridge
 
+        vectors, options = self.vectors, self.options
+
         def solve(start: int) -> Vectors:
             block = weights[start : start + _BLOCK_USERS]
-            if self.options.learner == "logistic":
-                drawn = examples(own * block, len(self.vectors), np.random.default_rng(start))
-                return logistic_coefficients(drawn, self.vectors, self.options.regularization)
+            if options.learner == "logistic":
+                drawn = examples(own * block, len(vectors), np.random.default_rng(start))
+                return logistic_coefficients(drawn, vectors, options.regularization)
             targets = own * block
             if spread:
                 targets += spread * largest_products(block, steps, _SPREAD_ITEMS)
-            return ridge.solve(self.vectors.summed(targets))
+            return ridge.solve(vectors.summed(targets))
 
         parts = []
-        parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-        with threadpool_limits(1, "blas"):
-            for part in parallel(map(delayed(solve), range(0, max(len(users), 1), _BLOCK_USERS))):
-                parts.append(part)
-                advance(len(part))
+        for part in mapped(solve, range(0, max(len(users), 1), _BLOCK_USERS)):
+            parts.append(part)
+            advance(len(part))
         return stacked(parts)
 
     @cached_property

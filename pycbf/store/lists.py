@@ -1,8 +1,7 @@
 """Reading and changing stored rankings, many in one statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,12 @@ from psycopg import postgres
 from psycopg.adapt import Dumper
 from psycopg.pq import Format
 
-from pycbf.catalogue import Catalogue, Key, Snapshot, Users
+from pycbf.catalogue import GONE, Catalogue, Key, Snapshot, Users
 from pycbf.histories import Histories
-from pycbf.merging import GONE
 from pycbf.rankings import Rankings
 from pycbf.store.binary import packed_integers, unpacked_integers, unpacked_vectors
 from pycbf.store.mirror import Mirror
-from pycbf.store.reading import streamed
+from pycbf.store.reading import in_blocks, pairs_of, streamed
 from pycbf.store.writing import Writer
 from pycbf.vectors import Vectors
 
@@ -77,30 +75,24 @@ def write_neighbours(
         _write(writer, "write_neighbours" if new else "update_neighbours", owners, catalogue, rankings, batch)
 
 
-def read_behind(writer: Writer, mirror: Mirror, without: Sequence[Key], size: int) -> Kept:
-    """The shortlists that were ranked before the last change to the vectors."""
+def read_behind(writer: Writer, mirror: Mirror, without: Sequence[Key], size: int) -> Iterator[Kept]:
+    """The shortlists that were ranked before the last change to the vectors, in blocks."""
     query, catalogue = writer.recommender.statement("behind_shortlists"), mirror.catalogue
-    snapshots, numbers, items, weights, lists, learned = [], [], [], [], [], []
-    for user, tenant, fingerprint, last_slot, summed, keys, weighed, *rest in streamed(
-        writer.cursor, query, [mirror.state.last_slot, list(without)]
-    ):
-        snapshots.append(Snapshot(user, tenant, fingerprint, None, b"", b"", b""))
-        numbers.append((last_slot, summed))
-        items.append(np.fromiter(map(catalogue.rows.get, keys, repeat(GONE)), np.int32, len(keys)))
-        weights.append(weighed)
-        lists.append((rest[0], rest[1]))
-        learned.append((rest[2], rest[3]))
-    owners = np.repeat(np.arange(len(items), dtype=np.int32), [len(rows) for rows in items])
-    histories = Histories(
-        (len(items), len(catalogue)),
-        owners,
-        np.concatenate([np.empty(0, np.int32), *items]),
-        np.concatenate([np.empty(0, np.float32), *weights]),
-        np.zeros(len(owners), np.bool_),
-    )
-    last_slots, summed = np.array(numbers, np.int32).reshape(-1, 2).T
-    coefficients = unpacked_vectors(learned, mirror.vectors.sparse.shape[1], mirror.vectors.dense.shape[1])
-    return Kept(Users(snapshots, histories), last_slots, summed, _unpacked(catalogue, lists, size), coefficients)
+    shape = mirror.vectors.sparse.shape[1], mirror.vectors.dense.shape[1]
+    for block in filter(None, in_blocks(streamed(writer.cursor, query, [mirror.state.last_slot, list(without)]), 5)):
+        last_slots, summed, keys, weighed = zip(*(row[3:7] for row in block), strict=True)
+        weights = np.concatenate(weighed)
+        users = Users(
+            [Snapshot(user, tenant, fingerprint, None, b"", b"", b"") for user, tenant, fingerprint, *_ in block],
+            Histories(*pairs_of(keys, catalogue), weights, np.zeros(len(weights), np.bool_)),
+        )
+        yield Kept(
+            users,
+            np.array(last_slots, np.int32),
+            np.array(summed, np.int32),
+            _unpacked(catalogue, [row[7:9] for row in block], size),
+            unpacked_vectors([row[9:] for row in block], *shape),
+        )
 
 
 def extend_shortlists(writer: Writer, mirror: Mirror, users: Users, rankings: Rankings) -> None:

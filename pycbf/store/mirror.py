@@ -11,8 +11,7 @@ from pycbf.catalogue import Catalogue
 from pycbf.model import Model
 from pycbf.models.options import Strategy, StrategyOptions
 from pycbf.models.signals import Signals
-from pycbf.store.binary import unpacked_integers
-from pycbf.store.reading import State, one_row, read_state, read_vectors
+from pycbf.store.reading import State, key_order, read_state, read_vectors
 from pycbf.store.signals import by_row, read_signals
 from pycbf.store.writing import Writer
 from pycbf.vectors import Vectors
@@ -42,11 +41,7 @@ class Mirror:
 
         catalogue, vectors = read_vectors(cursor, recommender, earlier.state.last_slot)
         options, signals, origins = read_signals(cursor, recommender, vectors, earlier.state.last_slot)
-        place_of = np.empty(state.last_slot + 1, np.intp)
-        held = np.append(earlier.catalogue.slots, catalogue.slots)
-        place_of[held] = np.arange(len(held))
-        # Only the server knows how the keys sort.
-        order = place_of[unpacked_integers(one_row(cursor, recommender, "slots_by_key"))[0]]
+        order = key_order(cursor, recommender, np.append(earlier.catalogue.slots, catalogue.slots))
 
         def joined(old: Any, new: Any, names: Any = None) -> Any:
             names = names or [field.name for field in fields(old)]

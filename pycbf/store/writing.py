@@ -79,11 +79,17 @@ class Writer:
         )
         self.copy("vectors", self.vector_columns, parts)
 
-    def neighbours(self, catalogue: Catalogue, rows: NDArray[np.intp], blended: bool, rankings: Rankings) -> None:
-        """`rankings` has a list for each of `rows`."""
-        order = np.argsort(catalogue.slots[rows])
-        lists = _packed(catalogue, Rankings(rankings.rows[order], rankings.scores[order]))
-        parts = zip(catalogue.slots[rows[order]].tolist(), repeat(blended), *lists)
+    def neighbours(self, catalogue: Catalogue, blended: bool, rankings: Rankings) -> None:
+        """Every item's list, in the order of the slots."""
+        parts = (
+            part
+            for some in np.array_split(np.argsort(catalogue.slots), len(catalogue) // 50_000 + 1)
+            for part in zip(
+                catalogue.slots[some].tolist(),
+                repeat(blended),
+                *_packed(catalogue, Rankings(rankings.rows[some], rankings.scores[some])),
+            )
+        )
         self.copy("neighbours", {"slot": "int4", "blended": "bool", "slots": RAW, "scores": RAW}, parts)
 
     def tenants(self, catalogue: Catalogue, hubs: Mapping[str, list[int]]) -> None:

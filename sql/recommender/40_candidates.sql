@@ -1,5 +1,17 @@
 -- Cheap ways to the head of a profile's ranking. Each returns NULL where it cannot reach `depth` items down.
 
+-- An item's popularity is how many users like it, as a share of its tenant's most liked item. 0 if nobody does.
+CREATE OR REPLACE FUNCTION _model_.share(likers int, most int) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN likers > 0 THEN greatest(1e-6, _model_.rounded(likers::float8 / most)) ELSE 0 END;
+
+CREATE OR REPLACE FUNCTION _model_.most_likers(tenant text) RETURNS int
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (SELECT max(p.likers) FROM _model_.popularity AS p WHERE p.tenant = most_likers.tenant);
+END
+$$;
+
 CREATE OR REPLACE FUNCTION _model_.popular(tenant text, depth int) RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -8,7 +20,10 @@ BEGIN
     SELECT array_agg(p.item_id), array_agg(p.score), 0, CASE WHEN count(*) < depth THEN 1e-9 ELSE min(p.score) END
     INTO found_items
     FROM (
-        SELECT * FROM _model_.popularity AS p WHERE p.tenant = popular.tenant ORDER BY p.score DESC, p.item_id LIMIT depth
+        SELECT p.item_id, _model_.share(p.likers, first_value(p.likers) OVER ()) AS score
+        FROM (
+            SELECT * FROM _model_.popularity AS p WHERE p.tenant = popular.tenant ORDER BY p.likers DESC, p.item_id LIMIT depth
+        ) AS p
     ) AS p;
     RETURN found_items;
 END

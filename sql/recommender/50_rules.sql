@@ -99,7 +99,8 @@ DECLARE
     query text := format(
         CASE WHEN scans THEN
             'SELECT %6$s AS item_id, _model_.has_score($7, v) IS TRUE AND NOT _model_.is_cold($7) AS scored, '
-            '_model_.rounded(coalesce(_model_.score($7, v), p.score, 0) + %4$s) AS score, %5$s AS labels FROM %1$s AS i '
+            '_model_.rounded(coalesce(_model_.score($7, v), _model_.share(p.likers, $9)) + %4$s) AS score, '
+            '%5$s AS labels FROM %1$s AS i '
             'LEFT JOIN _model_.vectors AS v ON v.item_id = %6$s LEFT JOIN _model_.popularity AS p ON p.item_id = %6$s '
             'WHERE %3$s AND %2$s IS NOT NULL'
         ELSE
@@ -123,7 +124,7 @@ BEGIN
     END IF;
     RETURN QUERY EXECUTE query || ' LIMIT $8'
     USING pool.item_ids, pool.scores, rules.hidden, rules.tenant, rules.among, lift, profile,
-        CASE WHEN rules.caps IS NULL THEN rules.wanted END;
+        CASE WHEN rules.caps IS NULL THEN rules.wanted END, CASE WHEN scans THEN _model_.most_likers(rules.tenant) END;
 END
 $$;
 

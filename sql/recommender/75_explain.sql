@@ -125,8 +125,8 @@ BEGIN
     wish := _model_.for_user(user_id, home, state, serving);
     profile := wish.profile;
     IF _model_.score(profile, item) IS NULL THEN
-        RETURN QUERY SELECT 'signal', 'popular', coalesce(
-            (SELECT p.score FROM _model_.popularity AS p WHERE p.item_id = explain.item_id), 0
+        RETURN QUERY SELECT 'signal', 'popular', _model_.share(
+            (SELECT p.likers FROM _model_.popularity AS p WHERE p.item_id = explain.item_id), _model_.most_likers(home)
         );
         RETURN;
     ELSIF _model_.is_blended(profile) THEN

@@ -1,35 +1,24 @@
 -- What SQL alone can bring up to date: the snapshot of the likes, the mean profiles and popularity.
 
 -- A shortlist's mean is reused while it is still true, so a refresh sums only the histories that have changed.
-CREATE OR REPLACE FUNCTION _model_.mean_profile(
-    snapshot _model_.likes, last_slot int, OUT profile _vector_.sparsevec, OUT dense_profile _vector_.vector
-)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    kept _model_.shortlists;
-BEGIN
-    SELECT * INTO kept FROM _model_.shortlists AS s
-    WHERE s.user_id = snapshot.user_id AND s.tenant = snapshot.tenant AND s.fingerprint = snapshot.fingerprint;
-    IF FOUND AND _model_.is_intact(kept, last_slot) THEN
-        profile := kept.sparse;
-        dense_profile := kept.dense;
-    ELSE
-        SELECT m.sparse, m.dense INTO profile, dense_profile
-        FROM _model_.mean(snapshot.item_ids, snapshot.weights) AS m WHERE m.slots IS NOT NULL;
-    END IF;
-END
-$$;
-
-CREATE MATERIALIZED VIEW IF NOT EXISTS _api_.profiles AS
+CREATE MATERIALIZED VIEW IF NOT EXISTS _api_.profiles WITH (toast_tuple_target = 8160) AS
 SELECT
     l.user_id,
     l.tenant,
-    (SELECT count(*) FROM unnest(l.weights) AS w (weight) WHERE w.weight > 0) AS likes,
-    m.profile,
-    m.dense_profile,
-    sqrt(_model_.dot(m.profile, m.dense_profile, m.profile, m.dense_profile)) AS length
-FROM _model_.likes AS l, _model_.state AS t, _model_.mean_profile(l, t.last_slot) AS m
-WHERE m.profile IS NOT NULL;
+    (SELECT count(*) FROM (SELECT unnest(l.weights) AS weight) AS w WHERE w.weight > 0) AS likes,
+    m.sparse::_vector_.sparsevec AS profile,
+    m.dense AS dense_profile,
+    sqrt(_model_.dot(m.sparse, m.dense, m.sparse, m.dense)) AS length
+FROM _model_.likes AS l, _model_.state AS t,
+    LATERAL (
+        SELECT s.sparse, s.dense FROM _model_.shortlists AS s
+        WHERE s.user_id = l.user_id AND s.tenant = l.tenant AND s.fingerprint = l.fingerprint
+            AND (s.last_slot = t.last_slot OR _model_.is_intact(s, t.last_slot))
+        UNION ALL
+        SELECT a.sparse, a.dense FROM _model_.mean(l.item_ids, l.weights) AS a WHERE a.slots IS NOT NULL
+        LIMIT 1
+    ) AS m
+WHERE m.sparse IS NOT NULL;
 
 CREATE UNIQUE INDEX IF NOT EXISTS profiles_user_id_tenant_idx ON _api_.profiles (user_id, tenant);
 
@@ -58,33 +47,43 @@ BEGIN
 END
 $$;
 
--- An item's popularity is how many users like it, as a share of its tenant's most liked item.
+-- Whether the snapshot's weights tell which pairs count for popularity. Counting those is several times quicker.
+CREATE OR REPLACE FUNCTION _model_.weights_are_likes() RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN NOT (_model_.has_strengths() OR _model_.binding() -> 'options' ?| '{history_window, max_history, popular_window}');
+
 CREATE OR REPLACE PROCEDURE _model_.count_popularity(scale_threshold float8)
 LANGUAGE sql
 BEGIN ATOMIC
-    WITH counted AS (
-        SELECT
-            h.item_id,
-            h.tenant,
-            greatest(1e-6, _model_.rounded(count(*)::float8 / max(count(*)) OVER (PARTITION BY h.tenant))) AS score
-        FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL) AS h
+    WITH liked AS (
+        SELECT w.item_id, w.tenant
+        FROM (SELECT l.tenant, unnest(l.item_ids) AS item_id, unnest(l.weights) AS weight FROM _model_.likes AS l) AS w
+        WHERE _model_.weights_are_likes() AND w.weight > 0
+        UNION ALL
+        SELECT h.item_id, h.tenant FROM _model_.history(TRUE, NULL, NULL, scale_threshold, NULL) AS h
         WHERE
-            h.liked AND h.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i)
+            NOT _model_.weights_are_likes() AND h.liked
             AND (_model_.option('popular_window') IS NULL OR h.happened_at >= now() - _model_.period('popular_window'))
-        GROUP BY h.item_id, h.tenant
+    ),
+
+    counted AS MATERIALIZED (
+        SELECT liked.item_id, liked.tenant, count(*) AS likers FROM liked GROUP BY liked.item_id, liked.tenant
+    ),
+
+    changed AS (
+        SELECT coalesce(c.item_id, p.item_id) AS item_id, c.tenant, c.likers
+        FROM (SELECT * FROM counted WHERE counted.item_id IN (SELECT i.item_id FROM _model_.items(TRUE, NULL) AS i)) AS c
+        FULL JOIN _model_.popularity AS p ON c.item_id = p.item_id
+        WHERE (c.tenant, c.likers) IS DISTINCT FROM (p.tenant, p.likers)
     ),
 
     gone AS (
-        DELETE FROM _model_.popularity AS p WHERE NOT EXISTS (SELECT 1 FROM counted WHERE counted.item_id = p.item_id)
+        DELETE FROM _model_.popularity AS p USING changed WHERE changed.item_id = p.item_id AND changed.likers IS NULL
     )
 
-    INSERT INTO _model_.popularity (item_id, tenant, score)
-    SELECT c.item_id, c.tenant, c.score FROM counted AS c
-    WHERE
-        NOT EXISTS (
-            SELECT 1 FROM _model_.popularity AS p WHERE p.item_id = c.item_id AND p.tenant = c.tenant AND p.score = c.score
-        )
-    ON CONFLICT (item_id) DO UPDATE SET tenant = excluded.tenant, score = excluded.score;
+    INSERT INTO _model_.popularity (item_id, tenant, likers)
+    SELECT changed.item_id, changed.tenant, changed.likers FROM changed WHERE changed.likers IS NOT NULL
+    ON CONFLICT (item_id) DO UPDATE SET tenant = excluded.tenant, likers = excluded.likers;
 END;
 
 -- Stored rankings leave out most of what was ineligible when they were made. An item that has become eligible, or has

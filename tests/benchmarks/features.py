@@ -52,7 +52,9 @@ def same_label(data):
 def encoded(data, options=None, histories=None):
     spec = {name: {"kind": kind, **(options or {})} if kind == "text" else kind for name, kind in data.fields.items()}
     columns = {name: data.items[name].to_list() for name in spec}
-    return Encoder.fit(parse_fields(spec), columns, keys=range(len(data.items)), histories=histories)[1]
+    return Encoder.fit(
+        parse_fields(spec), columns, keys=range(len(data.items)), histories=[histories] if histories else []
+    )[1]
 
 
 def joined_text(data, kinds, separator=" "):

@@ -15,12 +15,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from pycbf.embedded.cluster import Cluster
 from pycbf.embedded.programs import programs
 from pycbf.loading.files import load_frame
-from pycbf.models.search import best_matches
+from pycbf.models.search import Index
 from pycbf.store.install import install
 from pycbf.vectors import Vectors
 from tests.benchmarks import datasets
 
-SAMPLE = 200  # users or items timed for each call
+SAMPLE = 220  # users or items for each call, the first few of which only warm up
+TASTES = 10_000
 
 
 @dataclass
@@ -51,7 +52,7 @@ def recombined(items, size, random):
     if size <= len(items):
         return items[np.sort(random.choice(len(items), size, replace=False))]
     vectors = tfidf(joined_text(items, items.columns))
-    near = best_matches(vectors, vectors, 100).rows
+    near = Index(vectors).best_matches(vectors, 100).rows
     first = random.integers(len(items), size=size - len(items))
     crossed = {}
     for name in items.columns:
@@ -74,15 +75,13 @@ def tfidf(texts):
     return Vectors(csr_array(sparse), np.zeros((len(texts), 0), np.float32))
 
 
-def generated_histories(vectors, users, random, most=120):
-    """Each user has 1 to 4 random items as tastes, and 10 or more likes from those items' 300 nearest."""
-    tastes = [random.integers(len(vectors), size=random.integers(1, 5)) for _ in range(users)]
-    seeds, places = np.unique(np.concatenate(tastes), return_inverse=True)
-    nearest = best_matches(vectors[seeds], vectors, 300).rows
+def generated_histories(vectors, users, random):
+    """Each user has 1 to 4 out of TASTES random items as tastes, and 10 to 90 likes from those items' 300 nearest."""
+    nearest = Index(vectors).best_matches(vectors[random.permutation(len(vectors))[:TASTES]], 300).rows
     histories = []
-    for chosen in np.split(places, np.cumsum([len(taste) for taste in tastes])[:-1]):
-        pool = np.unique(nearest[chosen])
-        histories.append(random.permutation(pool[pool >= 0])[: random.integers(10, most + 1) + 1])
+    for _ in range(users):
+        pool = np.unique(nearest[random.integers(len(nearest), size=random.integers(1, 5))])
+        histories.append(random.permutation(pool[pool >= 0])[: random.integers(10, 91)].copy())
     return histories
 
 
@@ -111,9 +110,7 @@ def workload(name, size=None, users=10_000, seed=0):
         items, fields = data.items.select(list(data.fields)), data.fields
         if data.interactions is None:
             items = recombined(items, size or len(items), random)
-            # Up to 120 likes, but no more than 10 million in all.
-            most = min(120, 2 * 10_000_000 // users - 10)
-            histories = generated_histories(tfidf(joined_text(items, fields)), users + SAMPLE, random, most)
+            histories = generated_histories(tfidf(joined_text(items, fields)), users + SAMPLE, random)
         else:
             rows = {key: row for row, key in enumerate(data.items["item_id"])}
             saved = data.interactions.group_by("user_id", maintain_order=True).agg("item_id")["item_id"]

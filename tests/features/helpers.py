@@ -8,7 +8,7 @@ def fit(values, kind="text", histories=None, cache=None, **options):
     """Fit one field, named f, of items with keys from 100."""
     fields = parse_fields({"f": {"kind": kind, **options}})
     keys = range(100, 100 + len(values))
-    return Encoder.fit(fields, {"f": values}, keys=keys, histories=histories, cache=cache)
+    return Encoder.fit(fields, {"f": values}, keys=keys, histories=[histories] if histories else [], cache=cache)
 
 
 def rows(vectors):

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from pycbf.models.options import SIGNALS, STRATEGIES, Blend, StrategyOptions, Weight
-from pycbf.models.scoring import Scorer, factorise
+from pycbf.models.scoring import Scorer
 from pycbf.models.signals import train
 from tests.models.worlds import random_case, whole
 
@@ -52,7 +52,7 @@ def scores_by_formula(vectors, signals, histories, options, strategy, user):
 @pytest.mark.parametrize("strategy", PERSONAL)
 def test_the_inner_product_is_the_documented_score(seed, strategy):
     case = trained_case(seed)
-    queries, items = factorise(*case, strategy)
+    queries, items = Scorer(*case, np.arange(case[2].shape[0])).factorised(strategy)
     for user, scores in enumerate(whole(queries) @ whole(items).T):
         expected = scores_by_formula(*case, strategy, user)
         np.testing.assert_allclose(scores, 0 if expected is None else expected, atol=1e-5)

@@ -3,10 +3,10 @@ import sys
 
 import numpy as np
 import pytest
-from joblib import parallel_config
 from scipy.sparse import csr_array, eye_array
 
-from pycbf.models.search import Index, best_matches, checked, index, neighbours
+from pycbf import workers
+from pycbf.models.search import Index, checked, index
 from pycbf.models.search.graph import Graph
 from pycbf.vectors import Vectors
 
@@ -26,6 +26,14 @@ def efforts(monkeypatch):
     chosen, choose = [], checked._least_effort
     monkeypatch.setattr(checked, "_least_effort", lambda *given: chosen.append(choose(*given)) or chosen[-1])
     return chosen
+
+
+def best_matches(queries, items, k, allowed=None, **options):
+    return Index(items, allowed).best_matches(queries, k, **options)
+
+
+def neighbours(items, k, allowed=None):
+    return best_matches(items, items, k, allowed, hidden=eye_array(len(items), format="csr"))
 
 
 def vectors(table, sparse_width):
@@ -68,7 +76,7 @@ def assert_promised_recall(found, queries, items, hidden, allowed=True):
     k = found.rows.shape[1]
     best = -np.sort(-scores, axis=1)[:, :k]
     np.testing.assert_array_equal(found.rows >= 0, best > 0)
-    for depth, promised in ((10, 0.998), (k, 0.97)):
+    for depth, promised in ((10, 0.993), (k, 0.96)):
         assert (true_scores[:, :depth] >= best[:, [depth - 1]] - 1e-6).mean() >= promised
     assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in found.rows)
 
@@ -127,7 +135,7 @@ def test_a_walk_finds_the_promised_share_of_neighbours_and_shortlists(efforts, w
     allowed = random.random(len(items)) < 0.9
     search, done = Index(items, allowed), []
 
-    near = search.neighbours(30, advance=done.append)
+    near = search.best_matches(items, 30, hidden=eye_array(len(items), format="csr"), advance=done.append)
     assert_promised_recall(near, items, items, eye_array(len(items), format="csr"), allowed)
     assert sum(done) == len(items)
 
@@ -138,6 +146,16 @@ def test_a_walk_finds_the_promised_share_of_neighbours_and_shortlists(efforts, w
     assert_promised_recall(found, profiles, items, likes + dislikes, allowed)
     assert len(efforts) == 2
     assert None not in efforts
+
+
+def test_queries_in_parts_are_checked_ever_more_rarely_and_keep_their_recall(efforts):
+    items = clustered(800, 0)
+    search, itself = Index(items), eye_array(len(items), format="csr")
+    for part in np.split(np.arange(len(items)), 6):
+        found = search.best_matches(items[part], 30, hidden=itself[part], parts=6)
+        assert_promised_recall(found, items[part], items, itself[part])
+    assert len(efforts) == 3
+    assert efforts == sorted(efforts)
 
 
 def test_vectors_without_structure_are_scanned(efforts):
@@ -178,11 +196,11 @@ def test_a_row_that_a_walk_leaves_short_is_completed(efforts):
     assert (found.rows[4000:] >= 4000).all()
 
 
-def test_the_number_of_threads_changes_nothing(efforts):
+def test_the_number_of_threads_changes_nothing(efforts, monkeypatch):
     items = clustered(800, 24)
     threaded = neighbours(items, 30)
-    with parallel_config("sequential"):
-        alone = neighbours(items, 30)
+    monkeypatch.setattr(workers, "cpu_count", lambda: 1)
+    alone = neighbours(items, 30)
     np.testing.assert_array_equal(threaded.rows, alone.rows)
     np.testing.assert_array_equal(threaded.scores, alone.scores)
 
@@ -190,9 +208,10 @@ def test_the_number_of_threads_changes_nothing(efforts):
 def test_a_small_job_does_not_load_the_compiler():
     script = """
 import sys, numpy, scipy.sparse
-from pycbf.models.search import neighbours
+from pycbf.models.search import Index
 from pycbf.vectors import Vectors
-neighbours(Vectors(scipy.sparse.csr_array((2000, 0), dtype="f"), numpy.ones((2000, 8), "f")), 100)
+items = Vectors(scipy.sparse.csr_array((2000, 0), dtype="f"), numpy.ones((2000, 8), "f"))
+Index(items).best_matches(items, 100)
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

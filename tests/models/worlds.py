@@ -68,4 +68,4 @@ class World:
         self._analysis = analyse(self.fields, columns, keys=range(self.items))
 
     def encode(self, fields, histories):
-        return Encoder.weigh(fields, self._analysis, histories=histories)[1]
+        return Encoder.weigh(fields, self._analysis, histories=[histories])[1]

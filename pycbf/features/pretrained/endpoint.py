@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pycbf.errors import CbfError
+from pycbf.extras import need
 from pycbf.features.dense import Matrix
-from pycbf.features.extras import need
 from pycbf.features.pretrained.base import Unreadable
 
 BATCH = 64

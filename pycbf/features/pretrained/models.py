@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from pycbf.errors import CbfError
-from pycbf.features.extras import need
+from pycbf.extras import need
 from pycbf.features.fields import Embedding, Image
 from pycbf.features.pretrained.base import Model
 from pycbf.features.pretrained.endpoint import Endpoint

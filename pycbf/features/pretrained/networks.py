@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycbf.errors import CbfError
+from pycbf.extras import need
 from pycbf.features.dense import Matrix
-from pycbf.features.extras import need
 from pycbf.features.pretrained.base import Unreadable
 
 ONNX_FILES = ("onnx/model.onnx", "onnx/model.onnx_data", "model.onnx", "model.onnx_data")

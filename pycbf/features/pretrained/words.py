@@ -12,7 +12,7 @@ import numpy as np
 from pycbf.errors import CbfError
 from pycbf.features.dense import Matrix
 from pycbf.features.fields import Text
-from pycbf.features.text import Tokenizer
+from pycbf.features.text import text_bag
 
 MAX_WORDS = 500_000  # such files list the commonest words first
 
@@ -23,7 +23,7 @@ class WordVectors:
         self._file = file
 
     def encode(self, contents: list[bytes]) -> Matrix:
-        bag = Tokenizer(Text(stem=False)).bag([content.decode() for content in contents])
+        bag = text_bag(Text(stem=False), [content.decode() for content in contents])
         absent = np.zeros_like(next(iter(self._vectors.values())))
         rows = np.array([self._vectors.get(term, absent) for term in bag.terms], np.float32)
         sums: Matrix = bag.counts @ rows.reshape(-1, len(absent))  # the encoder scales every row anyway

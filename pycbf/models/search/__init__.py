@@ -4,7 +4,7 @@
 exact. The largest walk a `graph` of similar items, with an effort that is `checked` against the scan.
 """
 
-from pycbf.models.search.index import Index, best_matches, neighbours
+from pycbf.models.search.index import Index
 from pycbf.models.search.matches import Matches
 
-__all__ = ["Index", "Matches", "best_matches", "neighbours"]
+__all__ = ["Index", "Matches"]

@@ -34,7 +34,7 @@ class Graph:
         self._rarities = np.maximum(catalogue.frequencies, 1).astype(np.float32) ** -0.5
 
         own = Queries.of(items, eye_array(len(items), format="csr"))
-        order, landmarks = self.arrange(own)
+        self._own_arrangement = order, landmarks = self._arranged(own)
         features = Matches.none(len(items), FEATURES)
         gather(partial(self._telling_features, own, FEATURES), rows, 16 * TASK, features)
         self._by_feature = self._postings(features.matrix(len(self._rarities)))
@@ -45,6 +45,11 @@ class Graph:
 
     def arrange(self, queries: Queries) -> tuple[Numbers, Matches]:
         """An order that puts similar queries in the same block, and each query's landmarks."""
+        mine, theirs = self.catalogue.parts, queries.vectors
+        is_own = theirs.sparse.values is mine.sparse.values and theirs.dense is mine.dense
+        return self._own_arrangement if is_own else self._arranged(queries)
+
+    def _arranged(self, queries: Queries) -> tuple[Numbers, Matches]:
         rows = queries.rows
         unhidden = queries._replace(hidden=Rows.of(csr_array((len(rows), 1))))
         landmarks = self._landmarks.scan(unhidden, rows, Matches.none(len(rows), LANDMARKS))

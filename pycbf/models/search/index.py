@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from pycbf.models.search import product
 from pycbf.models.search.matches import Matches, unwatched
@@ -13,7 +13,7 @@ from pycbf.progress import Advance
 from pycbf.vectors import Vectors
 
 if TYPE_CHECKING:
-    from pycbf.models.search.graph import Graph
+    from pycbf.models.search.checked import Walker
     from pycbf.models.search.scan import Catalogue
 
 SMALL_JOB_SECONDS = 3
@@ -21,41 +21,38 @@ QUERIES_FOR_A_GRAPH = 30_000  # scanning for this many takes about as long as li
 
 
 class Index:
-    """The items that are `allowed`, for several searches that share what is prepared.
+    """The items that are `allowed`, for several searches that share what is prepared."""
 
-    A caller that passes its queries in parts gives their total as `expected_queries`.
-    """
-
-    def __init__(self, items: Vectors, allowed: NDArray[np.bool_] | None = None, expected_queries: int = 0) -> None:
+    def __init__(self, items: Vectors, allowed: NDArray[np.bool_] | None = None) -> None:
         self._items = items
         self._allowed = np.ones(len(items), np.bool_) if allowed is None else np.array(allowed, np.bool_)
-        self._expected_queries = expected_queries
+        self._most_queries = 0
 
     def best_matches(
-        self, queries: Vectors, k: int, *, hidden: csr_array | None = None, advance: Advance = unwatched
+        self, queries: Vectors, k: int, *, hidden: csr_array | None = None, parts: int = 1, advance: Advance = unwatched
     ) -> Matches:
-        """Each query's k best items, but for those where `hidden`, queries by items, is not 0."""
+        """Each query's k best items, but for those where `hidden`, queries by items, is not 0.
+
+        A caller that passes its queries a part at a time says how many `parts` there are.
+        """
         shape = (len(queries), len(self._items))
         hidden = csr_array(shape) if hidden is None else (hidden != 0).sorted_indices()
         self._check_shapes(queries, hidden)
-        self._expected_queries = max(self._expected_queries, len(queries))
+        self._most_queries = max(self._most_queries, parts * len(queries))
         if k == 0:
             advance(len(queries))
             return Matches.none(len(queries), k)
-        if product.seconds(self._expected_queries, self._items) <= SMALL_JOB_SECONDS:
+        if product.seconds(self._most_queries, self._items) <= SMALL_JOB_SECONDS:
             return product.search(queries, self._items, k, self._allowed, hidden, advance)
 
         from pycbf.models.search import checked, scan  # numba takes a second to load
 
         asked = scan.Queries.of(queries, hidden)
-        if self._expected_queries >= QUERIES_FOR_A_GRAPH and checked.worth_walking(self._catalogue, asked, k):
-            return checked.search(self._graph, asked, k, advance)
+        if self._most_queries >= QUERIES_FOR_A_GRAPH and checked.worth_walking(
+            self._catalogue, asked, k, parts * len(queries)
+        ):
+            return self._walker.search(asked, k, advance)
         return self._catalogue.scan(asked, asked.rows, Matches.none(len(queries), k), advance)
-
-    def neighbours(self, k: int, *, advance: Advance = unwatched) -> Matches:
-        """The k best other items for every item, allowed or not."""
-        itself = eye_array(len(self._items), format="csr")
-        return self.best_matches(self._items, k, hidden=itself, advance=advance)
 
     def _check_shapes(self, queries: Vectors, hidden: csr_array) -> None:
         """The compiled loops would read past the end of an array."""
@@ -72,27 +69,7 @@ class Index:
         return Catalogue(self._items, self._allowed)
 
     @cached_property
-    def _graph(self) -> "Graph":
-        from pycbf.models.search.graph import Graph
+    def _walker(self) -> "Walker":
+        from pycbf.models.search.checked import Walker
 
-        return Graph(self._catalogue)
-
-
-def best_matches(
-    queries: Vectors,
-    items: Vectors,
-    k: int,
-    *,
-    allowed: NDArray[np.bool_] | None = None,
-    hidden: csr_array | None = None,
-    advance: Advance = unwatched,
-) -> Matches:
-    """`Index.best_matches`, for a single search."""
-    return Index(items, allowed).best_matches(queries, k, hidden=hidden, advance=advance)
-
-
-def neighbours(
-    items: Vectors, k: int, *, allowed: NDArray[np.bool_] | None = None, advance: Advance = unwatched
-) -> Matches:
-    """`Index.neighbours`, for a single search."""
-    return Index(items, allowed).neighbours(k, advance=advance)
+        return Walker(self._catalogue)

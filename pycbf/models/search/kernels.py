@@ -107,6 +107,15 @@ def columns_of(matrix: Rows, rows: Numbers) -> Numbers:
 
 
 @compiled
+def column_counts(matrix: Rows) -> NDArray[np.int64]:
+    """How many entries each column has. NumPy would first copy them all, at twice their size."""
+    counts = np.zeros(matrix.width, np.int64)
+    for column in matrix.columns:
+        counts[column] += 1
+    return counts
+
+
+@compiled
 def heaviest(matrix: Rows, rows: Numbers, factors: Floats, count: int) -> Keys:
     """A heap of the `count` largest positive entries of each of the rows, times their columns' factors."""
     heaps = np.zeros((len(rows), count), np.int64)

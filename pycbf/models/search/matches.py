@@ -1,16 +1,15 @@
-"""The result of a search, and the gathering of results from all cores."""
+"""The result of a search, and the gathering of results from all workers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
 from pycbf.progress import Advance
+from pycbf.workers import mapped
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,13 @@ def gather(
     into: Matches,
     advance: Advance = unwatched,
 ) -> Matches:
-    """Fill the `queries` rows of `into` by searching for `size` of them at a time, on all cores."""
-    tasks = [queries[start : start + size] for start in range(0, len(queries), size)]
-    parallel = Parallel(n_jobs=-1 if len(tasks) > 1 else 1, prefer="threads", return_as="generator")
-    with threadpool_limits(1, "blas"):  # its rounding would vary with the number of threads
-        for task, found in zip(tasks, parallel(map(delayed(search), tasks)), strict=True):
-            into[task] = found
-            advance(len(task))
+    """Fill the `queries` rows of `into` by searching for `size` of them at a time."""
+    tasks = split(queries, size)
+    for task, found in zip(tasks, mapped(search, tasks), strict=True):
+        into[task] = found
+        advance(len(task))
     return into
+
+
+def split(rows: NDArray[np.int32], size: int) -> list[NDArray[np.int32]]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

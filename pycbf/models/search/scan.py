@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from pycbf.models.search import kernels
 from pycbf.models.search.kernels import Flags, Keys, Numbers, Parts, Rows
 from pycbf.models.search.lanes import LANES
-from pycbf.models.search.matches import Matches, gather, unwatched
+from pycbf.models.search.matches import Matches, gather, split, unwatched
 from pycbf.progress import Advance
 from pycbf.vectors import Vectors
 
@@ -35,7 +35,7 @@ class Queries(NamedTuple):
 
 def blocks(rows: Numbers) -> list[Numbers]:
     """The rows, as many at a time as are scored together."""
-    return [rows[start : start + LANES] for start in range(0, len(rows), LANES)]
+    return split(rows, LANES)
 
 
 class Catalogue:
@@ -46,7 +46,7 @@ class Catalogue:
         self.allowed = allowed
         self.parts = Parts.of(items)
         self.rows = np.flatnonzero(allowed).astype(np.int32)
-        self.frequencies = items.sparse.count_nonzero(axis=0)
+        self.frequencies = kernels.column_counts(self.parts.sparse)
 
     @cached_property
     def _postings(self) -> csr_array:

@@ -1,1 +1,1 @@
-CREATE TABLE _table_ AS SELECT * FROM (_query_) AS q;
+CREATE TABLE _table_ AS SELECT * FROM (_query_) AS q WITH NO DATA;

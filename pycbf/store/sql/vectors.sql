@@ -3,5 +3,4 @@ SELECT
     NOT v.listed AND EXISTS (SELECT 1 FROM _model_.items(FALSE, v.item_id) AS i WHERE i.unexpired) AS dormant,
     v.sparse, v.dense
 FROM _model_.vectors AS v
-WHERE v.slot > %s
-ORDER BY v.item_id;
+WHERE v.slot > %s;

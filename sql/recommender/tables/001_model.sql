@@ -189,7 +189,7 @@ CREATE TABLE _model_.likes (
     anchor timestamptz,
     item_ids _item_key_[] NOT NULL,
     weights real[] NOT NULL,
-    PRIMARY KEY (user_id, tenant)
+    PRIMARY KEY (user_id, tenant) INCLUDE (fingerprint)
 );
 
 -- Each user's best unseen items, with the history and the mean profile that they were ranked for.
@@ -212,17 +212,18 @@ CREATE TABLE _model_.shortlists (
     dense _vector_.vector,
     learned _vector_.sparsevec(1000000000),
     learned_dense _vector_.vector,
-    PRIMARY KEY (user_id, tenant)
-) WITH (toast_tuple_target = 8160);
+    PRIMARY KEY (user_id, tenant) INCLUDE (fingerprint, last_slot)
+) WITH (toast_tuple_target = 4064);  -- two to a page
 ALTER TABLE _model_.shortlists
 ALTER slots SET STORAGE MAIN, ALTER scores SET STORAGE MAIN, ALTER marks SET STORAGE EXTERNAL;
 
+-- Counts, as shares would all change whenever the most liked item gains a like.
 CREATE TABLE _model_.popularity (
     item_id _item_key_ PRIMARY KEY,
     tenant text NOT NULL,
-    score float8 NOT NULL
+    likers int NOT NULL
 );
-CREATE INDEX ON _model_.popularity (tenant, score DESC, item_id);
+CREATE INDEX ON _model_.popularity (tenant, likers DESC, item_id);
 
 CREATE TABLE _model_.evaluations (
     evaluated_at timestamptz,

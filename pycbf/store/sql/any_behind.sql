@@ -1,1 +1,0 @@
-SELECT EXISTS (SELECT 1 FROM _model_.shortlists AS s, _model_.state AS t WHERE s.last_slot < t.last_slot);

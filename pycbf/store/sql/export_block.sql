@@ -1,0 +1,1 @@
+SELECT unnest(_keys_::text[]);

@@ -1,0 +1,1 @@
+COPY (_query_) TO STDOUT (FORMAT csv, ENCODING 'UTF8');  -- noqa: PRS
