@@ -13,7 +13,7 @@ from pycbf.errors import CbfError
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
 from pycbf.histories import Histories
-from pycbf.jobs.effort import draw_trials, least_effort
+from pycbf.jobs.effort import Trial, draw_trials, least_effort
 from pycbf.jobs.runs import recorded
 from pycbf.layout import nearby_order
 from pycbf.model import Model, Shortlists
@@ -21,13 +21,14 @@ from pycbf.models.options import StrategyOptions
 from pycbf.models.signals import Signals, train
 from pycbf.options import strategy_options
 from pycbf.progress import SILENT, Advance, Progress
+from pycbf.rankings import Rankings
 from pycbf.spool import Spool, spooled
 from pycbf.store.embeddings import StoredEmbeddings
 from pycbf.store.reading import Sizes, one_row, read_items, read_users
 from pycbf.store.registry import Recommender, lookup
 from pycbf.store.signals import write_training
 from pycbf.store.statements import Connection, job_transaction
-from pycbf.store.writing import vacuum, writing
+from pycbf.store.writing import Writer, vacuum, writing
 from pycbf.vectors import Vectors
 
 
@@ -55,12 +56,14 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
     recommender = lookup(connection, name)
     fields, options = parse_fields(recommender.fields), strategy_options(recommender.options)
     with ExitStack() as files:
-        with progress.step("Reading"), job_transaction(connection) as cursor:
-            turn = one_row(cursor, recommender, "last_forgetting")[0]
-            sizes = Sizes(*one_row(cursor, recommender, "sizes"))
-            threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
-            catalogue, columns = read_items(cursor, recommender, recommender.fields)
-            users = files.enter_context(spooled(read_users(cursor, recommender, catalogue, threshold)))
+        with job_transaction(connection) as cursor:
+            with progress.step("Reading"):
+                turn = one_row(cursor, recommender, "last_forgetting")[0]
+                sizes = Sizes(*one_row(cursor, recommender, "sizes"))
+                catalogue, columns = read_items(cursor, recommender, recommender.fields)
+            with progress.step("Reading users"):
+                threshold = one_row(cursor, recommender, "scale_threshold")[0] if recommender.rating_column else None
+                users = files.enter_context(spooled(read_users(cursor, recommender, catalogue, threshold)))
         histories = files.enter_context(spooled(block.histories for block in users))
         counts = _Counts(*np.sum([(h.shape[0], len(h), (h.weights > 0).sum()) for h in histories], axis=0).tolist())
         _review(recommender, catalogue, counts, threshold, progress)
@@ -73,35 +76,22 @@ def fit(connection: Connection, name: str, progress: Progress = SILENT) -> FitRe
         model = Model(catalogue, vectors, options, _trained(vectors, histories, counts, options, progress))
         with progress.step("Neighbours", len(catalogue) * len(model.kinds)) as advance:
             neighbours = [model.neighbours(blended, sizes.neighbours, advance=advance) for blended in model.kinds]
-            order = nearby_order(neighbours[0].rows, neighbours[0].scores)
-            catalogue.slots[order] = np.arange(len(order))
+            catalogue.slots[nearby_order(neighbours[0].rows, neighbours[0].scores)] = np.arange(len(catalogue))
+            hubs = model.hubs()
         with progress.step("Shortlists", counts.users) as advance:
             shortlists = files.enter_context(spooled(_shortlists(model, users, sizes.shortlist, advance)))
             trials = [draw_trials(model, histories, blended) for blended in model.kinds]
-            hubs = model.hubs()
 
-        with progress.step("Publishing"), writing(connection, recommender) as writer:
-            if lookup(connection, name) != recommender:
-                raise CbfError(f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}")
-            last_slot = len(catalogue) - 1
-            writer.run("clear")
-            writer.run("write_state", {"last_slot": last_slot, "like_threshold": threshold})
-            writer.encoder(encoder)
-            writer.vectors(model, order)
-            for blended, lists in zip(model.kinds, neighbours, strict=True):
-                writer.neighbours(catalogue, blended, lists)
-            writer.tenants(catalogue, hubs)
-            for block, ranked in zip(users, shortlists, strict=True):
-                writer.shortlists(catalogue, block, ranked, last_slot)
-            if model.signals:
-                write_training(writer.cursor, recommender, options, model.signals)
-            writer.run("seed_likes", [None])
-            cache.prune(writer.cursor)
-            writer.run("analyze")
-            efforts = [least_effort(writer, some) for some in trials]
-            writer.run("write_effort", [efforts[0], efforts[1] if model.blends else None])
-            writer.run("refresh")
-            writer.run("erase_forgotten", [turn])
+        with ExitStack() as transaction:
+            with progress.step("Publishing"):
+                writer = transaction.enter_context(writing(connection, recommender))
+                _publish_items(writer, encoder, model, neighbours, threshold)
+                writer.tenants(catalogue, hubs)
+                cache.prune(writer.cursor)
+            with progress.step("Publishing users"):
+                for block, ranked in zip(users, shortlists, strict=True):
+                    writer.shortlists(catalogue, block, ranked, len(catalogue) - 1)
+                _finish(writer, trials, turn)
     vacuum(connection, recommender)
     return FitReport(
         name,
@@ -131,6 +121,32 @@ def _shortlists(model: Model, users: Spool[Users], size: int, advance: Advance) 
         coefficients = model.signals.coefficients[first : first + len(block)] if model.signals else None
         yield model.shortlists(block, coefficients, size, advance, len(users))
         first += len(block)
+
+
+def _publish_items(
+    writer: Writer, encoder: Encoder, model: Model, neighbours: list[Rankings], threshold: float | None
+) -> None:
+    recommender, catalogue = writer.recommender, model.catalogue
+    if lookup(writer.cursor.connection, name := recommender.name) != recommender:
+        raise CbfError(f'recommender "{name}" was changed during the fit', f"Run it again: pycbf fit {name}")
+    writer.run("clear")
+    writer.run("write_state", {"last_slot": len(catalogue) - 1, "like_threshold": threshold})
+    writer.encoder(encoder)
+    writer.vectors(model, np.argsort(catalogue.slots))
+    for blended, lists in zip(model.kinds, neighbours, strict=True):
+        writer.neighbours(catalogue, blended, lists)
+    if model.signals:
+        write_training(writer.cursor, recommender, model.options, model.signals)
+
+
+def _finish(writer: Writer, trials: list[list[Trial]], turn: int) -> None:
+    """The steps that SQL takes from what is now stored. There are trials for content, and then for a blend."""
+    writer.run("seed_likes", [None])
+    writer.run("analyze")
+    content, *blend = (least_effort(writer, some) for some in trials)
+    writer.run("write_effort", [content, blend[0] if blend else None])
+    writer.run("refresh")
+    writer.run("erase_forgotten", [turn])
 
 
 def _review(

@@ -3,21 +3,15 @@
 python -m tests.benchmarks.features [quality | embeddings | languages | speed | memory [ITEMS]]
 """
 
-import re
-import resource
 import sys
-import time
-from functools import cache
 
 import numpy as np
 import polars as pl
-import Stemmer
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
-from pycbf.features.languages import common_words
 from pycbf.models.algebra import products, sparse_only
 from tests.benchmarks.datasets import load
 from tests.benchmarks.peers import SETS, Task, best_columns
@@ -100,37 +94,6 @@ def languages():
         print(f"{name}: {same_label(load(name)):.3f}")
 
 
-def speed():
-    """The peer stems each distinct word once, which is the fastest that a scikit-learn analyzer can be."""
-    data = load("recipes")
-    texts = joined_text(data, ("text",))
-    columns = {name: data.items[name].to_list() for name, kind in data.fields.items() if kind == "text"}
-    words, stop_words = re.compile(r"\b\w\w+\b").findall, set(common_words("english"))
-    stem = cache(Stemmer.Stemmer("english").stemWord)
-    peer = TfidfVectorizer(analyzer=lambda text: [stem(w) for w in words(text.lower()) if w not in stop_words])
-    fields = parse_fields(dict.fromkeys(columns, "text"))
-    for title, run in {
-        "TfidfVectorizer": lambda: peer.fit_transform(texts),
-        "Encoder": lambda: Encoder.fit(fields, columns, keys=range(len(texts)))[1].sparse,
-    }.items():
-        wall, cpu = time.perf_counter(), time.process_time()
-        nonzeros = run().nnz / len(texts)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        print(f"{title}: {wall:.2f} s, {cpu:.2f} s of CPU, {nonzeros:.0f} non-zeros an item")
-
-
-def memory(items=None):
-    """Peak of the whole process. More items than `recipes` has are made by shuffling each field alone."""
-    data, random = load("recipes"), np.random.default_rng(0)
-    count = int(items or len(data.items))
-    rows = {name: random.permutation(count) % len(data.items) for name in data.fields}
-    columns = {name: data.items[name].gather(rows[name]).to_list() for name in data.fields}
-    cpu = time.process_time()
-    Encoder.fit(parse_fields(data.fields), columns, keys=range(count))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{count:,} items: {time.process_time() - cpu:.1f} s of CPU, {peak:.2f} GB at most")
-
-
 if __name__ == "__main__":
     part, *arguments = sys.argv[1:] or ["quality"]
-    {run.__name__: run for run in (quality, embeddings, languages, speed, memory)}[part](*arguments)
+    {run.__name__: run for run in (quality, embeddings, languages)}[part](*arguments)

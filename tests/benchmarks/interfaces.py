@@ -1,7 +1,4 @@
-"""What the command line and the Python API cost, beside bare psycopg.
-
-Run with `python -m tests.benchmarks.interfaces`.
-"""
+"""The main calls through Python and the command line, beside bare psycopg and psql."""
 
 import subprocess
 import sys
@@ -10,60 +7,52 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-import psycopg
-
 import pycbf
-from pycbf.demo.catalogue import USERS
-from pycbf.demo.setup import build
 from pycbf.embedded.programs import programs
-from tests.conftest import throwaway_cluster
+from tests.benchmarks.calls import main_calls
+
+run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def medians(ours, theirs, inputs):
-    """The median seconds of each, taking turns so that both meet the same load and the same caches."""
+def compared(title, ours, peer, theirs, inputs):
+    """They take turns, so that both meet the same load and the same caches."""
     seconds = {ours: [], theirs: []}
     for turn, value in enumerate(inputs):
         for call in (ours, theirs) if turn % 2 else (theirs, ours):
             start = perf_counter()
             call(value)
             seconds[call].append(perf_counter() - start)
-    return median(seconds[ours]), median(seconds[theirs])
+    ours, theirs = 1000 * median(seconds[ours]), 1000 * median(seconds[theirs])
+    return {"Call": title, "Median ms": ours, "Peer": peer, "Its ms": theirs, "Ratio": theirs / ours}
 
 
-def report(title, baseline, times, limit):
-    ours, theirs = times
-    print(f"{title}: {ours * 1e3:.3f} ms; {baseline}: {theirs * 1e3:.3f} ms")
-    print(f"  {ours / theirs:.2f}x (limit {limit}x)")
-
-
-def start_up():
-    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    times = medians(
-        lambda _: run([Path(sys.executable).with_name("pycbf"), "--help"]),
-        lambda _: run([sys.executable, "-c", "import psycopg"]),
-        range(15),
+def through_each(bench, db, call, best):
+    command, psql = Path(sys.executable).with_name("pycbf"), programs() / "bin/psql"
+    of_item, recommender = "similar" in call.title, db.recommender("bench")
+    yield compared(
+        f"Python: {call.title}",
+        recommender.similar_items if of_item else recommender.recommend,
+        "psycopg, our SQL",
+        lambda key: db.connection.execute(call.ours, {"key": key}).fetchall(),
+        call.keys * 2,
     )
-    report("pycbf --help", "import psycopg", times, 3)
+    yield compared(
+        f"command: {call.title}",
+        lambda key: run([command, "recommend", "bench", *["--similar-to"] * of_item, str(key), "--dsn", bench.dsn]),
+        "psql, by hand",
+        lambda key: run([psql, "-X", bench.dsn, "-c", best["settings"], "-c", best["query"] % {"key": key}]),
+        call.keys[:5],
+    )
 
 
-def calls(dsn):
-    with pycbf.connect(dsn, progress=pycbf.SILENT) as db, psycopg.connect(dsn, autocommit=True) as bare:
-        db.install()
-        demo = build(db)
-        times = medians(
-            demo.recommend,
-            lambda user: bare.execute("SELECT * FROM demo.recommend(%s, %s)", [user, 10]).fetchall(),
-            list(range(1, USERS + 1)) * 10,
-        )
-    report("recommend", "bare psycopg", times, 1.5)
-
-
-def main():
-    start_up()
-    with throwaway_cluster(programs()) as cluster:
-        cluster.start()
-        calls(cluster.dsn)
-
-
-if __name__ == "__main__":
-    main()
+def calls(bench):
+    with pycbf.connect(bench.dsn, progress=pycbf.SILENT) as db:
+        for call, best in main_calls(bench):
+            yield from through_each(bench, db, call, best)
+    yield compared(
+        "command: --help",
+        lambda _: run([Path(sys.executable).with_name("pycbf"), "--help"]),
+        "import psycopg",
+        lambda _: run([sys.executable, "-c", "import psycopg"]),
+        range(7),
+    )

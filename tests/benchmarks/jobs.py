@@ -1,128 +1,119 @@
-"""The jobs beside what one would write by hand: `make bench ARGS="jobs fit"`, or `vectors`, or `export`."""
+"""Each job, beside what one would write by hand or beside the job that it spares."""
 
-import re
-import subprocess
-import sys
-import tempfile
+import json
 import time
-from functools import cache
 
 import numpy as np
-import psycopg
-import Stemmer
+from distributed import LocalCluster
 
-from pycbf.features.encoder import Encoder
-from pycbf.features.fields import parse_fields
-from pycbf.features.languages import common_words
-from pycbf.model import Model
-from pycbf.models.options import StrategyOptions
-from pycbf.store.reading import read_items
-from pycbf.store.registry import lookup
-from pycbf.store.writing import writing
+from pycbf.loading.files import load_frame
 from tests.benchmarks import peers_in_sql, workloads
+from tests.benchmarks.sync import EDITS, edit
 
+TIMED_FIT = """
+import contextlib, json, sys, time, pycbf
+steps = {}
+class Timer(pycbf.Progress):
+    @contextlib.contextmanager
+    def step(self, title, total=None):
+        started = time.perf_counter()
+        yield lambda done: None
+        steps[title] = time.perf_counter() - started
+pycbf.connect(sys.argv[1], progress=Timer()).recommender("bench").fit()
+print(json.dumps(steps))
+"""
+USER_STEPS = "Reading users", "Shortlists", "Publishing users"
 SIZE = """
-SELECT sum(pg_total_relation_size(oid)) / 2 ^ 20 FROM pg_class
+SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
 WHERE relkind IN ('r', 'm') AND (relnamespace::regnamespace || '.' || relname) ~ %s
 """
-# A small process stands between, as a child's peak starts at its parent's.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+ONE_MORE_LIKE = """
+INSERT INTO likes (user_id, item_id) SELECT u, (SELECT item_id FROM bench.recommend(u, 1)) FROM generate_series(0, %s, %s) AS u
 """
+DIGEST = "SELECT count(*), sum(hashtextextended(t::text, 0)) FROM cbf_bench.{} AS t"
 
 
-def command(dsn, *arguments):
-    """Seconds and peak gigabytes of one run of the command line."""
+def row(title, ours, peak=None, peer=None, theirs=None):
+    return {"Job": title, "Ours": ours, "Peak GB": peak, "Peer": peer, "Its": theirs, "Ratio": theirs and theirs / ours}
+
+
+def seconds(db, query, values=None):
     started = time.perf_counter()
-    line = [sys.executable, "-m", "pycbf.cli", *arguments, "--quiet", "--dsn", dsn]
-    peak = subprocess.run([sys.executable, "-c", PEAK, *line], stdout=subprocess.PIPE, check=True).stdout
-    return time.perf_counter() - started, int(peak) / 2**20
+    db.execute(query, values)
+    return time.perf_counter() - started
 
 
-def compare_fit(dsn, work):
-    seconds, peak = command(dsn, "fit", "bench")
-    print(f"pycbf fit: {seconds:.1f} s, {peak:.2f} GB at most")
-    if "vector" not in work.fields.values():
-        with psycopg.connect(dsn, autocommit=True) as db:
-            parts = peers_in_sql.notebook_fit(db, work.texts())
-        print(
-            "TfidfVectorizer {:.1f} s + COPY {:.1f} s + HNSW {:.1f} s".format(*parts),
-            f"= {sum(parts):.1f} s, {sum(parts) / seconds:.2f} times ours",
-            flush=True,
-        )
+def fit(bench):
+    """A first fit, from Python, in a process of its own. The later likes are added after it."""
+    with bench.connect() as db:
+        if bench.results:
+            db.execute("SELECT cbf.drop_recommender('bench'); DROP TABLE likes")
+            workloads.load_likes(db, bench.work)
+        bench.settle()
+        total, peak, (steps,) = bench.python("-c", TIMED_FIT, bench.dsn)
+        load_frame(db, bench.work.later, "likes", mode="append")
+    steps = json.loads(steps)
+    yield {"Step": "fit", "Seconds": total, "Peak GB": peak}
+    yield {"Step": "its item side", "Seconds": total - sum(steps[title] for title in USER_STEPS)}
+    yield from ({"Step": title, "Seconds": taken} for title, taken in steps.items())
 
 
-def compare_upkeep(dsn):
-    with psycopg.connect(dsn, autocommit=True) as db:
+def peer(bench):
+    """Build the hand-written set-up."""
+    with bench.connect() as db:
+        parts = () if bench.truth.is_dense else peers_in_sql.notebook_vectors(db, bench.work.texts())
+        parts += (peers_in_sql.set_up(db, bench.truth.vectors, bench.truth.profiles()),)
+        title = " + ".join(map("{} {:.1f}".format, ("TfidfVectorizer", "COPY", "HNSW")[-len(parts) :], parts))
+        yield row("fit, item side, s", bench.results["fit"][1]["Seconds"], None, title, sum(parts))
         ours, theirs = (db.execute(SIZE, [names]).fetchone()[0] for names in (r"^(cbf_)?bench\.", r"^public\.hand_"))
-    print(f"On disk: {ours:.0f} MB, against {theirs:.0f} MB by hand, {ours / theirs:.2f} times")
-    print(f"pycbf refresh for the {2 * workloads.SAMPLE} changed users: {command(dsn, 'refresh', 'bench')[0]:.1f} s")
+        yield row("on disk, MB", ours, None, "vectors, HNSW, profiles", theirs)
+        db.execute(peers_in_sql.COUNT_LIKERS)
 
 
-def fit():
-    work = workloads.workload("recipes")
-    with workloads.server() as dsn:
-        workloads.load(dsn, work)
-        compare_fit(dsn, work)
+def upkeep(bench):
+    users, whole_fit = bench.work.heavy, bench.results["fit"][0]["Seconds"]
+    with bench.connect() as db:
+        bench.command("refresh")
+        yield from exports(bench, db)
+        db.execute(ONE_MORE_LIKE, [users, 100])
+        bench.settle()
+        some = bench.command("refresh")
+        db.execute(ONE_MORE_LIKE, [users, 1])
+        bench.settle()
+        full = bench.command("refresh")
+        yield row("refresh, every user changed, s", *full)
+        yield row("refresh, 1% changed, s", *some, "every user changed", full[0])
+        db.execute(ONE_MORE_LIKE, [users, 100])
+        yield row("CALL refresh(), 1% changed, s", seconds(db, "CALL bench.refresh()"))
+        yield row("CALL forget(), s", seconds(db, "CALL bench.forget(0)"))
+        yield row("status, s", *bench.command("status"))
+        if not bench.truth.is_dense:
+            edit(db, bench.work, np.random.default_rng(0))
+            yield row(f"sync, {EDITS} edits, s", *bench.command("sync"), "fit", whole_fit)
 
 
-def vectors():
-    """From the items' table to stored vectors. The peer stems each distinct word only once."""
-    work = workloads.workload("recipes", users=500)
-    work.fields = {name: kind for name, kind in work.fields.items() if kind == "text"}
-    words, stop_words = re.compile(r"\b\w\w+\b").findall, set(common_words("english"))
-    stem = cache(Stemmer.Stemmer("english").stemWord)
-    with workloads.server() as dsn, psycopg.connect(dsn, autocommit=True) as db:
-        workloads.load(dsn, work)
-        recommender, started = lookup(db, "bench"), time.perf_counter()
-        with writing(db, recommender) as writer:
-            catalogue, columns = read_items(writer.cursor, recommender, work.fields)
-            encoder, encoded = Encoder.fit(parse_fields(work.fields), columns, keys=catalogue.keys)
-            writer.encoder(encoder)
-            writer.vectors(Model(catalogue, encoded, StrategyOptions()), np.arange(len(catalogue)))
-        ours, started = time.perf_counter() - started, time.perf_counter()
-        texts = [text for (text,) in db.execute(f"SELECT concat_ws(' ', {', '.join(work.fields)}) FROM items")]
-        peers_in_sql.notebook_vectors(
-            db, texts, analyzer=lambda text: [stem(word) for word in words(text.lower()) if word not in stop_words]
-        )
-        theirs = time.perf_counter() - started
-    print(f"Text to stored vectors: {ours:.1f} s, against {theirs:.1f} s, {theirs / ours:.1f}x")
+def exports(bench, db):
+    """The hand-written loop runs for a sample of the users, and its time is scaled up to all of them."""
+    first = bench.results["calls"][0]
+    count = int(min(bench.work.heavy, 5000 / first["By hand ms"]))
+    query = first["_best"]["query"].replace("%(key)s", "u.id")
+    with bench.connect() as by_hand:
+        by_hand.execute(first["_best"]["settings"])
+        loop = f"CREATE TEMP TABLE mail AS SELECT * FROM generate_series(1, {count}) AS u (id), LATERAL ({query}) AS r"
+        theirs = seconds(by_hand, loop) * bench.work.heavy / count
+    for title, *target in ("a table", "--into", "mail"), ("CSV", "--to", str(bench.folder / "mail.csv")):
+        yield row(f"export to {title}, s", *bench.command("export", *target, "--replace"), "LATERAL loop", theirs)
+    db.execute("DROP TABLE mail")
 
 
-def export(users=100_000):
-    """The hand-written loop runs for 1,000 users, and its time is scaled up to all of them."""
-    from tests.benchmarks import serving
+def on_dask(bench):
+    """Two worker processes on this machine: what the detour costs, and whether it changes anything."""
 
-    work = workloads.workload("recipes", users=int(users))
-    with (
-        workloads.server() as dsn,
-        psycopg.connect(dsn, autocommit=True) as db,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        workloads.load(dsn, work)
-        print("pycbf fit: {:.0f} s, {:.2f} GB at most".format(*command(dsn, "fit", "bench")), flush=True)
-        truth, _ = serving.after_fit(db, work)
-        call = serving.calls(work)[0]
-        way, _ = serving.hand_written(dsn, call, truth.judge(call)[1])
-        text = peers_in_sql.query(peers_in_sql.RECOMMEND).replace("%(key)s", "u.id")
-        if way.startswith("HNSW"):
-            next(name for name in peers_in_sql.plans(db) if name == way)
-        else:
-            text = peers_in_sql.exact_query(text)
-        started = time.perf_counter()
-        db.execute(f"CREATE TABLE by_hand AS SELECT * FROM generate_series(0, 999) AS u (id), LATERAL ({text}) AS r")
-        theirs = (time.perf_counter() - started) * work.heavy / 1000
-        print(f"LATERAL loop ({way}), scaled to {work.heavy:,} users: {theirs:.0f} s")
-        for flag, target in ("--into", "mail"), ("--to", f"{folder}/mail.csv"), ("--to", f"{folder}/mail.parquet"):
-            seconds, peak = command(dsn, "export", "bench", flag, target)
-            print(
-                f"export to {target.split('.')[-1]}: {seconds:.0f} s, {peak:.2f} GB, {theirs / seconds:.1f}x",
-                flush=True,
-            )
+    def stored():
+        with bench.connect() as db:
+            return [db.execute(DIGEST.format(table)).fetchone() for table in ("vectors", "neighbours", "shortlists")]
 
-
-if __name__ == "__main__":
-    part, *given = sys.argv[1:] or ["fit"]
-    {run.__name__: run for run in (fit, vectors, export)}[part](*given)
+    local, expected = bench.command("fit")[0], stored()
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster:
+        remote = bench.command("fit", "--scheduler", cluster.scheduler_address)
+    yield row("fit --scheduler, s", *remote, "fit", local) | {"Same rows": stored() == expected}

@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pycbf.store.binary import RAW, copy_in, packed_vectors
 
+RECALL = 0.99
 EF_SEARCH = (10, 20, 40, 60, 100, 150, 200, 300, 400, 600, 800, 1000)
 
 # l2_normalize fetches an out-of-line profile once, rather than for every row.
@@ -27,41 +28,64 @@ SIMILAR = """
 SELECT v.item_id FROM hand_vectors AS v {join} WHERE v.item_id <> %(key)s
 ORDER BY v.vector <#> (SELECT l2_normalize(o.vector) FROM hand_vectors AS o WHERE o.item_id = %(key)s) LIMIT 10
 """
+TICKED = """
+SELECT v.item_id FROM hand_vectors AS v
+ORDER BY v.vector <#> (SELECT ('{' || %(key)s + 1 || ':1}/1000000000')::sparsevec) LIMIT 10
+"""
+AUDIENCE = """
+SELECT v.user_id FROM hand_profiles AS v
+WHERE v.user_id NOT IN (SELECT l.user_id FROM likes AS l WHERE l.item_id = %(key)s)
+ORDER BY v.vector <#> (SELECT l2_normalize(o.vector) FROM hand_vectors AS o WHERE o.item_id = %(key)s) LIMIT 10
+"""
+POPULAR = """
+SELECT p.item_id FROM likers AS p
+WHERE NOT EXISTS (SELECT FROM likes AS l WHERE l.user_id = %(key)s AND l.item_id = p.item_id)
+ORDER BY p.likers DESC LIMIT 10
+"""
+COUNT_LIKERS = """
+DROP TABLE IF EXISTS likers;
+CREATE TABLE likers AS SELECT item_id, count(*) AS likers FROM likes GROUP BY 1;
+CREATE INDEX ON likers (likers DESC, item_id);
+CREATE INDEX IF NOT EXISTS likes_by_item ON likes (item_id);
+ANALYZE likers
+"""
+# Words and tags that a visitor might tick: one item in a thousand has each, or more.
+COMMON_FEATURES = """
+SELECT feature, field || '=' || label FROM cbf_bench.features
+WHERE feature IS NOT NULL AND document_frequency > greatest(20, (SELECT sum(items) / 1000 FROM cbf_bench.tenants))
+ORDER BY hashint4(feature) LIMIT %s
+"""
+SCAN_SETTINGS = "SET jit = off"
 
 
 def query(template, condition=None):
     return template.format(join=f"JOIN items AS i ON i.item_id = v.item_id AND {condition}" if condition else "")
 
 
-def build_index(db, table, kind):
-    """Seconds for the HNSW build, with enough memory for the graph and every core."""
-    started = time.perf_counter()
-    with db.transaction():
-        db.execute("SET LOCAL maintenance_work_mem = '4GB'")
-        db.execute(f"CREATE INDEX {table}_hnsw ON {table} USING hnsw (vector {kind}_ip_ops)")
-    return time.perf_counter() - started
-
-
 def set_up(db, vectors, profiles):
-    """`hand_vectors` and `hand_profiles`, keyed by row number."""
+    """Make `hand_vectors` and `hand_profiles`. Gives the seconds for HNSW, with every core and room for its graph."""
     width = vectors.dense.shape[1]
     kind, column = ("vector", f"vector({width})") if width else ("sparsevec", "sparsevec(1000000000)")
+    db.execute("DROP TABLE IF EXISTS hand_vectors, hand_profiles")
     for table, key, rows in ("hand_vectors", "item_id", vectors), ("hand_profiles", "user_id", profiles):
         db.execute(f"CREATE TABLE {table} ({key} bigint PRIMARY KEY, vector {column}) WITH (toast_tuple_target = 8160)")
         packed = ((row, parts[bool(width)]) for row, parts in enumerate(packed_vectors(rows)))
         copy_in(db.cursor(), sql.Identifier(table), {key: "int8", "vector": RAW}, packed)
-    seconds = build_index(db, "hand_vectors", kind)
+    started = time.perf_counter()
+    with db.transaction():
+        db.execute("SET LOCAL maintenance_work_mem = '4GB'")
+        db.execute(f"CREATE INDEX ON hand_vectors USING hnsw (vector {kind}_ip_ops)")
+    seconds = time.perf_counter() - started
     db.execute("VACUUM ANALYZE hand_vectors, hand_profiles")
     return seconds
 
 
-def plans(db):
-    """Set the session up for each way to run the query in turn, cheapest first, and yield its name."""
-    db.execute("SET jit = off; SET hnsw.iterative_scan = relaxed_order; SET hnsw.max_scan_tuples = 100000")
-    db.execute("SET enable_sort = off")  # or the planner, which cannot know the recall, chooses for us
-    for ef_search in EF_SEARCH:
-        db.execute(f"SET hnsw.ef_search = {ef_search}")
-        yield f"HNSW {ef_search}"
+def index_settings(width):
+    """Sorting is off, or the planner, which cannot know the recall, would choose for us."""
+    return (
+        f"{SCAN_SETTINGS}; SET enable_sort = off; SET hnsw.iterative_scan = relaxed_order; "
+        f"SET hnsw.max_scan_tuples = 100000; SET hnsw.ef_search = {width}"
+    )
 
 
 def exact_query(text):
@@ -69,11 +93,11 @@ def exact_query(text):
     return text.replace("ORDER BY v.vector <#> (", "ORDER BY 0 + (v.vector <#> (").replace(") LIMIT 10", ")) LIMIT 10")
 
 
-def notebook_vectors(db, texts, **options):
-    """Make the table `notebook`. Gives the seconds for TfidfVectorizer and for pgvector-python's COPY."""
+def notebook_vectors(db, texts):
+    """The seconds for TfidfVectorizer and for pgvector-python's COPY."""
     register_vector(db)
     started = time.perf_counter()
-    matrix = TfidfVectorizer(dtype=np.float32, **options).fit_transform(texts)
+    matrix = TfidfVectorizer(dtype=np.float32).fit_transform(texts)
     encoded = time.perf_counter()
     db.execute(f"CREATE TABLE notebook (item_id bigint PRIMARY KEY, vector sparsevec({matrix.shape[1]}))")
     with db.cursor().copy("COPY notebook FROM STDIN (FORMAT binary)") as copy:
@@ -82,13 +106,6 @@ def notebook_vectors(db, texts, **options):
         for row, (start, stop) in enumerate(pairwise(matrix.indptr.tolist())):
             entries = zip(matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist(), strict=True)
             copy.write_row((row, SparseVector(dict(entries), matrix.shape[1])))
-    return encoded - started, time.perf_counter() - encoded
-
-
-def notebook_fit(db, texts):
-    """Those two, and the seconds for the HNSW build."""
-    seconds = notebook_vectors(db, texts)
-    db.execute("DELETE FROM notebook WHERE length(sparsevec_send(vector)) > 12 + 8 * 1000")  # HNSW's limit
-    seconds += (build_index(db, "notebook", "sparsevec"),)
+    copied = time.perf_counter()
     db.execute("DROP TABLE notebook")
-    return seconds
+    return encoded - started, copied - encoded

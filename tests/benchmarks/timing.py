@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+WARM_UP = 7
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -22,12 +24,10 @@ class Timing:
 
 
 def timed(call, inputs):
-    """Time each input once, after a pass that warms the caches and takes the plans past their sixth use."""
-    for value in inputs:
-        call(value)
+    """Run each input once. The first few only warm up, and take the plans past their sixth use."""
     seconds, results = [], []
     for value in inputs:
         started = time.perf_counter()
         results.append(call(value))
         seconds.append(time.perf_counter() - started)
-    return Timing(np.array(seconds), results)
+    return Timing(np.array(seconds[WARM_UP:]), results)

@@ -1,9 +1,7 @@
 """Catalogues and users to time things on, and a server with default settings to hold them."""
 
-import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -19,6 +17,7 @@ from pycbf.models.search import Index
 from pycbf.store.install import install
 from pycbf.vectors import Vectors
 from tests.benchmarks import datasets
+from tests.conftest import reachable_folder
 
 SAMPLE = 220  # users or items for each call, the first few of which only warm up
 TASTES = 10_000
@@ -137,16 +136,15 @@ def _pairs(histories):
 
 
 @contextmanager
-def server():
-    """The DSN of a throwaway PostgreSQL with default settings."""
-    with tempfile.TemporaryDirectory(prefix="pycbf-bench-", dir="/tmp") as folder:
-        Path(folder).chmod(0o755)
-        cluster = Cluster(Path(folder) / "cluster", programs())
+def server(folder=None):
+    """The DSN of a PostgreSQL with default settings, which is thrown away unless it has a folder."""
+    with reachable_folder() as scratch:
+        cluster = Cluster((folder or scratch) / "cluster", programs())
         cluster.start()
         try:
             yield cluster.dsn
         finally:
-            cluster.stop("immediate")
+            cluster.stop()
 
 
 def load(dsn, work, options=None):
@@ -154,10 +152,14 @@ def load(dsn, work, options=None):
     with psycopg.connect(dsn, autocommit=True) as db:
         install(db)
         load_frame(db, work.items, "items", key="item_id")
-        load_frame(db, work.likes, "likes")
-        db.execute("CREATE INDEX ON likes (user_id) INCLUDE (item_id)")
-        db.execute("VACUUM ANALYZE")
-        db.execute(
-            "SELECT cbf.create_recommender('bench', 'items', 'likes', fields => %s, options => %s)",
-            [Jsonb(work.fields), Jsonb(options or {})],
-        )
+        load_likes(db, work, options)
+
+
+def load_likes(db, work, options=None):
+    load_frame(db, work.likes, "likes")
+    db.execute("CREATE INDEX ON likes (user_id) INCLUDE (item_id)")
+    db.execute("VACUUM ANALYZE items, likes")
+    db.execute(
+        "SELECT cbf.create_recommender('bench', 'items', 'likes', fields => %s, options => %s)",
+        [Jsonb(work.fields), Jsonb(options or {})],
+    )
