@@ -7,7 +7,6 @@ import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
-from sklearn.utils.extmath import randomized_svd
 
 from pycbf.histories import Histories
 from pycbf.models.algebra import Matrix, every_entry, heaviest, inverse, largest_products
@@ -104,6 +103,8 @@ def sequence_links(histories: Histories, users: NDArray[np.float32]) -> csr_arra
 
 def svd_factors(used: csr_array, users: NDArray[np.float32], count: int) -> tuple[Matrix, Matrix]:
     """Factors for items in a history and for candidates, from the SVD of the damped interactions."""
+    from sklearn.utils.extmath import randomized_svd  # takes a second, which jobs that train nothing are spared
+
     count = max(1, min(count, int(np.count_nonzero(users)), used.shape[0]))
     if not used.nnz:
         return np.zeros((len(users), 1), np.float32), np.zeros((len(users), 1), np.float32)

@@ -6,12 +6,13 @@ SELECT
     l.user_id,
     l.tenant,
     (SELECT count(*) FROM (SELECT unnest(l.weights) AS weight) AS w WHERE w.weight > 0) AS likes,
-    m.sparse::_vector_.sparsevec AS profile,
+    m.sparse AS profile,
     m.dense AS dense_profile,
     sqrt(_model_.dot(m.sparse, m.dense, m.sparse, m.dense)) AS length
 FROM _model_.likes AS l, _model_.state AS t,
     LATERAL (
-        SELECT s.sparse, s.dense FROM _model_.shortlists AS s
+        -- The casts fetch a large vector once, rather than for each use.
+        SELECT s.sparse::_vector_.sparsevec::_vector_.sparsevec(1000000000) AS sparse, s.dense FROM _model_.shortlists AS s
         WHERE s.user_id = l.user_id AND s.tenant = l.tenant AND s.fingerprint = l.fingerprint
             AND (s.last_slot = t.last_slot OR _model_.is_intact(s, t.last_slot))
         UNION ALL

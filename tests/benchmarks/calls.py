@@ -18,7 +18,7 @@ from tests.benchmarks.workloads import SAMPLE
 MAIN = 4  # the first calls, which also go through pgbench, Python and the command line
 FEW = WARM_UP + 50
 SCANS = WARM_UP + 6
-CLIENTS, SECONDS = 4, 5
+CLIENTS, SECONDS, DRAWN = 4, 5, 50_000
 
 
 @dataclass(frozen=True)
@@ -159,11 +159,11 @@ def main_calls(bench):
 
 
 def throughput(bench):
-    """A returning user or an item is drawn from all of them, so that little is in PostgreSQL's own cache."""
+    """A returning user or an item is drawn from many, so that little is in PostgreSQL's own cache."""
 
     def per_second(query, keys, settings=""):
         draw = f"\\set n random(1, {len(keys)})\n"
-        key = ":n - 1" if isinstance(keys, range) else f"('{{{','.join(map(str, keys))}}}'::int[])[:n]"
+        key = f"('{{{','.join(map(str, keys))}}}'::int[])[:n]"
         options = " ".join(f"-c{name}={value}" for name, value in re.findall(r"SET (\S+) = (\w+)", settings))
         line = [programs() / "bin/pgbench", "-n", "-Mprepared", f"-c{CLIENTS}", f"-T{SECONDS}", "-f-", bench.dsn]
         script = draw + query.replace("%(key)s", f"({key})")
@@ -172,7 +172,8 @@ def throughput(bench):
         )
         return float(re.search(r"tps = ([\d.]+)", done.stdout)[1])
 
-    everyone = {0: range(bench.work.heavy), 2: range(len(bench.work.items))}
+    random, returning = np.random.default_rng(2), np.setdiff1d(np.arange(bench.work.heavy), bench.work.later["user_id"])
+    everyone = {0: random.permutation(returning)[:DRAWN], 2: random.permutation(len(bench.work.items))[:DRAWN]}
     for number, (call, best) in enumerate(main_calls(bench)):
         keys = everyone.get(number, call.keys)
         ours, theirs = per_second(call.ours, keys), per_second(best["query"], keys, best["settings"])

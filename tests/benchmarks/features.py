@@ -1,6 +1,6 @@
-"""What field options do to quality, and how fast text becomes vectors.
+"""What field options do to quality.
 
-python -m tests.benchmarks.features [quality | embeddings | languages | speed | memory [ITEMS]]
+python -m tests.benchmarks.features [quality | embeddings | languages]
 """
 
 import sys

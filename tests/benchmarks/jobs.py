@@ -28,7 +28,8 @@ SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
 WHERE relkind IN ('r', 'm') AND (relnamespace::regnamespace || '.' || relname) ~ %s
 """
 ONE_MORE_LIKE = """
-INSERT INTO likes (user_id, item_id) SELECT u, (SELECT item_id FROM bench.recommend(u, 1)) FROM generate_series(0, %s, %s) AS u
+INSERT INTO likes (user_id, item_id)
+SELECT u, (SELECT item_id FROM bench.recommend(u, 1)) FROM generate_series(0, %s, %s) AS u
 """
 DIGEST = "SELECT count(*), sum(hashtextextended(t::text, 0)) FROM cbf_bench.{} AS t"
 

@@ -22,7 +22,8 @@ from tests.support.shop import MIXED, Shop
 
 SCORES = """
     SELECT user_id, tenant_number, slot, score
-    FROM cbf_shop.shortlists, hashtext(tenant) AS tenant_number, unnest(slots, scores) AS u (slot, score) ORDER BY 1, 2, 3, 4
+    FROM cbf_shop.shortlists, hashtext(tenant) AS tenant_number, unnest(slots, scores) AS u (slot, score)
+    ORDER BY 1, 2, 3, 4
 """
 TABLES = {"vectors": "slot", "neighbours": "slot, blended", "shortlists": "user_id", "popularity": "item_id"}
 
