@@ -12,19 +12,23 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION _model_.most_liked(tenant text, depth bigint) RETURNS TABLE (item_id _item_key_, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT head.item_id, _model_.share(head.likers, first_value(head.likers) OVER ()) AS score
+    FROM (
+        SELECT p.item_id, p.likers FROM _model_.popularity AS p
+        WHERE p.tenant = most_liked.tenant ORDER BY p.likers DESC, p.item_id ASC LIMIT depth
+    ) AS head;
+END;
+
 CREATE OR REPLACE FUNCTION _model_.popular(tenant text, depth int) RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     found_items _model_.ranking;
 BEGIN
     SELECT array_agg(p.item_id), array_agg(p.score), 0, CASE WHEN count(*) < depth THEN 1e-9 ELSE min(p.score) END
-    INTO found_items
-    FROM (
-        SELECT p.item_id, _model_.share(p.likers, first_value(p.likers) OVER ()) AS score
-        FROM (
-            SELECT * FROM _model_.popularity AS p WHERE p.tenant = popular.tenant ORDER BY p.likers DESC, p.item_id LIMIT depth
-        ) AS p
-    ) AS p;
+    INTO found_items FROM _model_.most_liked(tenant, depth) AS p;
     RETURN found_items;
 END
 $$;
@@ -150,6 +154,21 @@ BEGIN
         picks := '{}';
     END LOOP;
     RETURN NULL;
+END
+$$;
+
+-- Those of some items that have a score.
+CREATE OR REPLACE FUNCTION _model_.named_items(profile _model_.profile, item_ids _item_key_[]) RETURNS _model_.ranking
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_items _model_.ranking;
+BEGIN
+    SELECT array_agg(c.item_id), array_agg(c.score), count(*), 0 INTO found_items
+    FROM (
+        SELECT v.item_id, _model_.score(profile, v) AS score FROM _model_.vectors AS v
+        WHERE v.item_id = ANY(item_ids) AND _model_.has_score(profile, v) ORDER BY 2 DESC, 1
+    ) AS c;
+    RETURN found_items;
 END
 $$;
 

@@ -51,7 +51,13 @@ BEGIN
         END;
     END LOOP;
 
-    IF is_plain AND NOT _model_.is_cold(profile) AND rules.among IS NULL
+    IF cardinality(rules.among) <= 10000 AND NOT _model_.is_cold(profile) THEN
+        pool := _model_.named_items(profile, rules.among);
+        page := _model_.admitted(profile, rules, pool, NULL);
+        IF cardinality(page.item_ids) = rules.wanted OR pool.scored = cardinality(rules.among) THEN
+            RETURN page;
+        END IF;
+    ELSIF is_plain AND NOT _model_.is_cold(profile) AND rules.among IS NULL
         AND NOT _model_.binding() -> 'options' ?| '{eligible, max_age}'
     THEN
         -- Only deleted items can drop out, so the items' own table need not be scanned.
@@ -163,4 +169,16 @@ BEGIN ATOMIC
     )
 
     SELECT counted.rank::int, counted.item_id, counted.score, source FROM counted WHERE counted.size = k;
+END;
+
+-- The k most liked items; no rows unless all of them are still on offer.
+CREATE OR REPLACE FUNCTION _model_.popular_page(tenant text, k bigint) RETURNS SETOF _api_.recommendation
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH counted AS (
+        SELECT p.item_id, p.score, row_number() OVER () AS rank, count(*) OVER () AS size
+        FROM _model_.most_liked(tenant, k) AS p, LATERAL (SELECT 1 FROM _model_.offered(p.item_id, tenant) LIMIT 1) AS o
+    )
+
+    SELECT counted.rank::int, counted.item_id, counted.score, 'popular' AS source FROM counted WHERE counted.size = k;
 END;

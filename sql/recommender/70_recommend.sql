@@ -31,6 +31,11 @@ BEGIN
             AND s.strategy = coalesce(_model_.option('strategy') #>> '{}', 'content')
             AND s.last_slot = (SELECT t.last_slot FROM _model_.state AS t)
             AND s.fingerprint = (SELECT sum(e.mark) FROM _model_.interactions(FALSE, recommend.user_id, scope) AS e);
+        IF NOT FOUND THEN
+            IF NOT EXISTS (SELECT FROM _model_.interactions(FALSE, recommend.user_id, scope)) THEN
+                RETURN QUERY SELECT * FROM _model_.popular_page(scope, k);
+            END IF;
+        END IF;
         IF FOUND THEN
             RETURN;
         END IF;

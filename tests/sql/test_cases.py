@@ -151,6 +151,19 @@ def test_unknown_ids_are_passed_over(tagged):
     assert shop.explain(1, 999) == shop.audience(999) == shop.item_features(999) == []
 
 
+def test_an_audience_is_found_behind_hundreds_of_users_who_have_since_seen_the_item(tx, tagged):
+    shop = tagged(TWINS, [*((user, 3) for user in range(1, 401)), (500, 3), (500, 5)])
+    tx.execute("INSERT INTO events SELECT n, 1 FROM generate_series(1, 400) AS n WHERE n NOT IN (7, 300)")
+    assert [(row.user_id, row.score) for row in shop.audience(1)] == [(7, 0.5), (300, 0.5), (500, 0.353553)]
+
+
+def test_a_user_without_a_history_gets_the_most_liked_items_that_still_exist(tx, tagged):
+    shop = tagged(TWINS, [(1, 4), (2, 4), (3, 4), (4, 4), (1, 2), (2, 2), (1, 5)])
+    assert shop.recommend(9, 2) == [(1, 4, 1, "popular"), (2, 2, 0.5, "popular")]
+    tx.execute("DELETE FROM items WHERE id = 2")
+    assert shop.recommend(9, 2) == [(1, 4, 1, "popular"), (2, 5, 0.25, "popular")]
+
+
 def test_ticked_interests_count_as_one_liked_item(tagged):
     shop = tagged(["Comedy|Drama", "Comedy", "Horror", "a=b"])
     assert scored(shop.recommend_for(features=["tags=Comedy"], k=2)) == [(2, 1), (1, sqrt(0.5))]
