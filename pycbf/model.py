@@ -12,7 +12,7 @@ from pycbf.models.algebra import stacked
 from pycbf.models.options import Blend, Strategy, StrategyOptions
 from pycbf.models.scoring import Scorer
 from pycbf.models.signals import Signals
-from pycbf.progress import Advance
+from pycbf.progress import Advance, unwatched
 from pycbf.rankings import Ranker, Rankings
 from pycbf.vectors import Vectors
 from pycbf.workers import mapped
@@ -61,7 +61,7 @@ class Model:
         each = likes_of(list(np.arange(len(self.catalogue))[:, None]), len(self.catalogue))
         return self._scorer(each, kind=_OneMoreLike).factorised()[0]
 
-    def neighbours(self, blended: bool, size: int, advance: Advance = lambda done: None) -> Rankings:
+    def neighbours(self, blended: bool, size: int, advance: Advance = unwatched) -> Rankings:
         return self.ranker(blended).rank_for_items(self.as_liked(blended), size, advance)
 
     def rank_newcomers(self, blended: bool, likes: list[NDArray[np.intp]], size: int) -> Rankings:

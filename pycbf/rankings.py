@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 
 from pycbf.catalogue import Catalogue, rows_by_tenant
 from pycbf.models.search import Index, Matches
-from pycbf.progress import Advance
+from pycbf.progress import Advance, unwatched
 from pycbf.vectors import Vectors
 
 _BLOCK = 10_000
@@ -38,7 +38,7 @@ class Ranker:
         tenants: Sequence[str],
         size: int,
         hidden: csr_array | None = None,
-        advance: Advance = lambda done: None,
+        advance: Advance = unwatched,
         parts: int = 1,
     ) -> Rankings:
         """Each query's best items in its tenant, without those that `hidden`, queries by items, marks.

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
-from pycbf.progress import SILENT, Advance, Progress
+from pycbf.progress import SILENT, Advance, Progress, unwatched
 
 # An item's text must not be able to drive the terminal.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -33,7 +33,7 @@ class Messages(Progress):
     @contextmanager
     def step(self, title: str, total: int | None = None) -> Iterator[Advance]:
         if not sys.stderr.isatty():
-            yield lambda done: None
+            yield unwatched
             return
 
         from rich import progress as bars

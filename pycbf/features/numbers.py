@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,9 @@ def _labels(centres: list[float], dates: bool) -> list[str]:
 
 
 def _numbers(column: Column) -> NDArray[np.float64]:
+    if set(map(type, column.values)) <= {int, float, NoneType}:
+        with suppress(OverflowError):
+            return np.array(column.values, np.float64)
     return np.fromiter(column.each(_number, _HINT), np.float64, len(column.values))
 
 

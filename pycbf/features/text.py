@@ -12,7 +12,7 @@ from pycbf.features.bags import Bag, coded, exploded
 from pycbf.features.fields import Text
 from pycbf.features.languages import common_words, segmenter, stemmer
 from pycbf.features.markup import changed_where, text_chunks, without_markup
-from pycbf.progress import Advance
+from pycbf.progress import Advance, unwatched
 from pycbf.workers import mapped
 
 MAX_WORD = 64  # characters; anything longer is a code or a blob
@@ -30,9 +30,7 @@ _PAUSE = r"[.,;:!?()\[\]|\n。、]"
 _IGNORED = r"https?://[!-~]+|[\u00ad\u200c\u200d\u0307]"  # links, joiners, the dot that İ leaves in lower case
 
 
-def text_bag(
-    field: Text, values: Sequence[Any], advance: Advance = lambda done: None, mined: Sequence[str] = ()
-) -> Bag:
+def text_bag(field: Text, values: Sequence[Any], advance: Advance = unwatched, mined: Sequence[str] = ()) -> Bag:
     """The terms of each value, with the phrases that a fit has `mined`."""
     bags = []
     for bag in mapped(lambda texts: _Tokenizer(field, mined).count(texts), text_chunks(values)):

@@ -13,7 +13,7 @@ from pycbf.models.collaborative import Collaboration
 from pycbf.models.logistic import examples, logistic_coefficients
 from pycbf.models.options import StrategyOptions
 from pycbf.models.ridge import ContentMap, Ridge
-from pycbf.progress import SILENT, Advance, Progress
+from pycbf.progress import SILENT, Advance, Progress, unwatched
 from pycbf.vectors import Vectors
 from pycbf.workers import mapped
 
@@ -81,7 +81,7 @@ class Trainer:
         return Signals(coefficients, rate, links, history_factors, factors, prior, warmth, content_map)
 
     def coefficients(
-        self, users: NDArray[np.intp], *, own: float = 1, spread: float, advance: Advance = lambda done: None
+        self, users: NDArray[np.intp], *, own: float = 1, spread: float, advance: Advance = unwatched
     ) -> Vectors:
         """Fit the users to `own` times their histories plus `spread` times the items linked to them."""
         weights = trained_weights(self.histories, self.options)[users]

@@ -1,8 +1,5 @@
 """What the parts of the scale benchmark share."""
 
-import subprocess
-import sys
-import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +9,10 @@ import psycopg
 from pycbf.store.reading import read_vectors
 from pycbf.store.registry import lookup
 from pycbf.store.statements import transaction
+from tests.benchmarks.timing import timed_command
 from tests.benchmarks.truth import Truth
 from tests.benchmarks.workloads import Workload
 
-# A small process stands between, as a child's peak starts at its parent's.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 CACHE = """
 SELECT count(pg_prewarm(oid, 'read')) FROM pg_class WHERE relkind IN ('r', 'm', 'i', 't') AND oid > 16384
 """
@@ -47,13 +39,5 @@ class Bench:
             for step in "VACUUM", "CHECKPOINT", "CREATE EXTENSION IF NOT EXISTS pg_prewarm", CACHE:
                 db.execute(step)
 
-    def python(self, *arguments):
-        """Seconds, peak gigabytes and output of a new process."""
-        started = time.perf_counter()
-        line = [sys.executable, "-c", PEAK, sys.executable, *arguments]
-        *output, peak = subprocess.run(line, stdout=subprocess.PIPE, check=True, text=True).stdout.splitlines()
-        return time.perf_counter() - started, int(peak) * 1024 / 1e9, output
-
     def command(self, name, *arguments):
-        """Seconds and peak gigabytes of a `pycbf` command."""
-        return self.python("-m", "pycbf.cli", name, "bench", *arguments, "--quiet", "--dsn", self.dsn)[:2]
+        return timed_command(self.dsn, name, *arguments)

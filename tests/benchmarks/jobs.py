@@ -9,6 +9,7 @@ from distributed import LocalCluster
 from pycbf.loading.files import load_frame
 from tests.benchmarks import peers_in_sql, workloads
 from tests.benchmarks.sync import EDITS, edit
+from tests.benchmarks.timing import timed_python
 
 TIMED_FIT = """
 import contextlib, json, sys, time, pycbf
@@ -51,7 +52,7 @@ def fit(bench):
             db.execute("SELECT cbf.drop_recommender('bench'); DROP TABLE likes")
             workloads.load_likes(db, bench.work)
         bench.settle()
-        total, peak, (steps,) = bench.python("-c", TIMED_FIT, bench.dsn)
+        total, peak, (steps,) = timed_python("-c", TIMED_FIT, bench.dsn)
         load_frame(db, bench.work.later, "likes", mode="append")
     steps = json.loads(steps)
     yield {"Step": "fit", "Seconds": total, "Peak GB": peak}

@@ -16,9 +16,8 @@ import pycbf
 from pycbf.evaluation.metrics import accuracy
 from tests.benchmarks import workloads
 from tests.benchmarks.datasets import load
-from tests.benchmarks.jobs import command
 from tests.benchmarks.peers import PEERS, SETS, Task, peer_scores
-from tests.benchmarks.timing import timed
+from tests.benchmarks.timing import timed, timed_command
 
 LISTS = """
 SELECT ARRAY(SELECT r.item_id FROM bench.recommend(u.id, among => %s, exact => %s) AS r)
@@ -82,7 +81,7 @@ def run(dsn, name, mode, peers):
         print(f"{name} {mode}: content {ndcg(db.connection, task):.3f}", flush=True)
         if mode == "warm":
             print(f"  content calls: {speeds(dsn, task)}", flush=True)
-        seconds, peak = command(dsn, "tune", "bench", "--apply")
+        seconds, peak = timed_command(dsn, "tune", "--apply")
         strategy = db.recommender("bench").definition.options.get("strategy", "content")
         print(f"  tuned to {strategy} in {seconds:.0f} s, {peak:.1f} GB: {ndcg(db.connection, task):.3f}", flush=True)
         if mode == "warm":

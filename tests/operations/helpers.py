@@ -9,22 +9,6 @@ import pytest
 from tests.support.api import insert
 from tests.support.shop import MIXED, Shop
 
-READS = [
-    "recommend(1)",
-    "recommend(2)",
-    "recommend(9999)",
-    "recommend(3, exact => true)",
-    """recommend(3, filter => '{"price": {"lt": 50}}', diversity => 0.3, max_per => '{"brand": 2}')""",
-    "similar_items(4)",
-    "recommend_for('{1, 2}', '{3}', '{tags=tag1}')",
-    "scores(2) ORDER BY distance, item_id LIMIT 5",
-    "audience(4)",
-    "explain(2, 16)",
-    "taste(2)",
-    "item_features(4)",
-    "features ORDER BY 1, 2",
-]
-
 
 def small_shop(db, **arguments):
     """Fitted, and user 2 has a like that came after the fit."""
@@ -32,12 +16,6 @@ def small_shop(db, **arguments):
     api = shop.create(MIXED, **{"items": "public.items", "interactions": "public.events"} | arguments)
     insert(db, "events", [shop.event(2)])
     return api
-
-
-def results(db):
-    found = [db.execute(f"SELECT * FROM shop.{read}").fetchall() for read in READS]
-    assert all(found)
-    return found
 
 
 def new_role(db, attributes=""):

@@ -9,8 +9,9 @@ from alembic import command
 from alembic.config import Config
 
 from pycbf.store.install import install
-from tests.operations.helpers import log_in, new_role, results, small_shop
+from tests.operations.helpers import log_in, new_role, small_shop
 from tests.support.api import Api, call, column, ids, notices, refused
+from tests.support.reads import results
 
 
 def test_rebind_follows_renames_and_keeps_the_model(admin):

@@ -8,8 +8,9 @@ import pytest
 from pycbf.jobs.fit import fit
 from pycbf.store.install import install
 from tests.conftest import database
-from tests.operations.helpers import denied, log_in, new_role, results, small_shop
+from tests.operations.helpers import denied, log_in, new_role, small_shop
 from tests.support.api import Api, call, column, create, ids, notices, refused
+from tests.support.reads import results
 
 # Whatever is hidden has "secret" in its key and its words. `shared` has one visible row and one hidden.
 WORLD = """

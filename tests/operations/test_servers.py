@@ -12,8 +12,9 @@ from pycbf.embedded.system import give_to_server, server_account
 from pycbf.jobs.sync import sync
 from pycbf.store.install import install
 from tests.conftest import database, throwaway_cluster
-from tests.operations.helpers import catalogue, log_in, new_role, results, small_shop, unavailable, wait_for
+from tests.operations.helpers import catalogue, log_in, new_role, small_shop, unavailable, wait_for
 from tests.support.api import Api, call, column, create, ids
+from tests.support.reads import results
 from tests.support.shop import MIXED, Shop
 
 

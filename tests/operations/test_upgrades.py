@@ -13,8 +13,9 @@ from pycbf.errors import CbfError
 from pycbf.store import scripts
 from pycbf.store.install import install, install_extension, release, script, upgrade
 from tests.conftest import POSTGRES_VERSION, ROOT
-from tests.operations.helpers import catalogue, denied, log_in, new_role, results, small_shop
+from tests.operations.helpers import catalogue, denied, log_in, new_role, small_shop
 from tests.support.api import Api, call, column, create, notices, refused
+from tests.support.reads import results
 from tests.support.shop import MIXED
 
 NEXT = "99.0.0"

@@ -5,25 +5,8 @@ import pytest
 
 from pycbf.store.install import install
 from tests.support.api import column, insert
+from tests.support.reads import READS, results
 from tests.support.shop import MIXED, Shop
-
-READS = [
-    "recommend(1)",
-    "recommend(2)",
-    "recommend(9999)",
-    "recommend(NULL)",
-    "recommend(3, exact => true)",
-    """recommend(3, filter => '{"price": {"lt": 50}}', diversity => 0.3, max_per => '{"brand": 2}')""",
-    """similar_items(4, boost => '[{"add": 0.1, "where": {"added_at": {"lt": "2020-01-01"}}}]')""",
-    "recommend_for('{1, 2}', '{3}', '{tags=tag1}')",
-    "scores(2) ORDER BY distance, item_id LIMIT 5",
-    "audience(4)",
-    "explain(2, 16)",
-    "taste(2)",
-    "item_features(4)",
-    "features ORDER BY 1, 2 LIMIT 5",
-    "profiles ORDER BY 1 LIMIT 2",
-]
 
 
 def build(db, **size):
@@ -33,17 +16,11 @@ def build(db, **size):
     insert(db, "events", [shop.event(2)])
 
 
-def results(db):
-    return [db.execute(f"SELECT * FROM shop.{read}").fetchall() for read in READS]
-
-
 @pytest.fixture(scope="module")
 def expected(module_dsn):
     with psycopg.connect(module_dsn, autocommit=True) as db:
         build(db, items=2000, users=300)
-        found = results(db)
-    assert all(found)
-    return found
+        return results(db)
 
 
 def test_reads_work_read_only_and_leave_no_setting_lock_or_object_behind(tx, expected):

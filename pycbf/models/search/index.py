@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pycbf.models.search import product
-from pycbf.models.search.matches import Matches, unwatched
-from pycbf.progress import Advance
+from pycbf.models.search.matches import Matches
+from pycbf.progress import Advance, unwatched
 from pycbf.vectors import Vectors
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from pycbf.progress import Advance
+from pycbf.progress import Advance, unwatched
 from pycbf.workers import mapped
 
 
@@ -42,10 +42,6 @@ class Matches:
         ours, wanted = self.rows[:, :depth], exact.rows[:, :depth]
         missed = sum(np.isin(want[want >= 0], got, invert=True).sum() for got, want in zip(ours, wanted, strict=True))
         return float(1 - missed / max(1, (wanted >= 0).sum()))
-
-
-def unwatched(done: int) -> None:
-    """The `Advance` of work that nobody counts."""
 
 
 def gather(

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from pycbf.models.search import kernels
 from pycbf.models.search.kernels import Flags, Keys, Numbers, Parts, Rows
 from pycbf.models.search.lanes import LANES
-from pycbf.models.search.matches import Matches, gather, split, unwatched
-from pycbf.progress import Advance
+from pycbf.models.search.matches import Matches, gather, split
+from pycbf.progress import Advance, unwatched
 from pycbf.vectors import Vectors
 
 TASK = 8 * LANES  # queries that a thread takes at a time
