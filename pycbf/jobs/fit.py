@@ -145,7 +145,7 @@ def _finish(writer: Writer, trials: list[list[Trial]], turn: int) -> None:
     writer.run("analyze")
     content, *blend = (least_effort(writer, some) for some in trials)
     writer.run("write_effort", [content, blend[0] if blend else None])
-    writer.run("refresh")
+    writer.run("refresh", [None])
     writer.run("erase_forgotten", [turn])
 
 

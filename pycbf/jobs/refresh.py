@@ -51,10 +51,11 @@ def _attempt(
         if lookup(connection, recommender.name) != recommender:
             return None
         writer.run("prepare")
-        stale = [key for (key,) in writer.run("changed_users")]
+        changed: dict[Key, bool] = dict(writer.run("changed_users").fetchall())
+        stale = [key for key, is_stale in changed.items() if is_stale]
         (oldest,) = one_row(writer.cursor, recommender, "oldest_behind")
         if not stale and oldest is None:
-            writer.run("refresh")
+            writer.run("refresh", [list(changed)])
             return 0, 0
         turn = one_row(writer.cursor, recommender, "last_forgetting")[0]
         size = Sizes(*one_row(writer.cursor, recommender, "sizes")).shortlist
@@ -90,7 +91,7 @@ def _attempt(
         writer.run("seed_likes", [stale])
         for (some, _), lists in zip(kept, extended, strict=True):
             extend_shortlists(writer, mirror, some.users, lists)
-        writer.run("refresh")
+        writer.run("refresh", [list({*changed, *stale})])
         writer.run("erase_forgotten", [turn])
     return counts
 

@@ -26,14 +26,16 @@ CREATE UNIQUE INDEX IF NOT EXISTS profiles_user_id_tenant_idx ON _api_.profiles 
 COMMENT ON MATERIALIZED VIEW _api_.profiles IS
 'The mean of each user''s liked items'' vectors, as of the last refresh.';
 
-CREATE OR REPLACE PROCEDURE _model_.snapshot_likes(scale_threshold float8)
+-- Only the `suspects` can have changed.
+CREATE OR REPLACE PROCEDURE _model_.snapshot_likes(scale_threshold float8, suspects _user_key_[])
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     changed _user_key_[];
 BEGIN
     IF EXISTS (SELECT FROM _model_.likes) THEN
         changed := ARRAY(
-            SELECT user_id FROM _model_.fingerprints() AS f FULL JOIN _model_.likes AS l USING (user_id, tenant)
+            SELECT user_id FROM (SELECT * FROM _model_.fingerprints() WHERE user_id = ANY(suspects)) AS f
+            FULL JOIN (SELECT * FROM _model_.likes WHERE user_id = ANY(suspects)) AS l USING (user_id, tenant)
             WHERE f.fingerprint IS DISTINCT FROM l.fingerprint
         );
         DELETE FROM _model_.likes AS l WHERE l.user_id = ANY(changed);
@@ -144,15 +146,24 @@ BEGIN
 END
 $$;
 
+-- A job that has just looked for the changed users passes them, which spares a pass over the interactions.
+CREATE OR REPLACE PROCEDURE _model_.refresh(changed _user_key_[])
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL _model_.prepare();
+    changed := coalesce(changed, ARRAY(SELECT u.user_id FROM _model_.changed_users() AS u));
+    CALL _model_.snapshot_likes((_model_.fitted()).like_threshold, changed);
+    CALL _model_.count_popularity((_model_.fitted()).like_threshold);
+    REFRESH MATERIALIZED VIEW CONCURRENTLY _api_.profiles;
+    UPDATE _model_.state SET refreshed_at = clock_timestamp() WHERE only_row;
+END
+$$;
+
 -- With row_security off, a role that cannot see every row gets an error instead of a model of some rows.
 CREATE OR REPLACE PROCEDURE _api_.refresh()
 LANGUAGE plpgsql SET row_security = off SET jit = off SET work_mem = '64MB' AS $$
 BEGIN
-    CALL _model_.prepare();
-    CALL _model_.snapshot_likes((_model_.fitted()).like_threshold);
-    CALL _model_.count_popularity((_model_.fitted()).like_threshold);
-    REFRESH MATERIALIZED VIEW CONCURRENTLY _api_.profiles;
-    UPDATE _model_.state SET refreshed_at = clock_timestamp() WHERE only_row;
+    CALL _model_.refresh(NULL);
 END
 $$;
 

@@ -63,14 +63,20 @@ BEGIN
 END
 $$;
 
--- The users whose shortlist is missing, or was ranked for another history or other options.
-CREATE OR REPLACE FUNCTION _model_.changed_users() RETURNS TABLE (user_id _user_key_)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT DISTINCT f.user_id FROM _model_.fingerprints() AS f
-    LEFT JOIN _model_.shortlists AS s ON f.user_id = s.user_id AND f.tenant = s.tenant
-    WHERE f.fingerprint IS DISTINCT FROM s.fingerprint;
-END;
+-- The users whose history differs from its snapshot, and those who are stale: their shortlist is missing, or was ranked
+-- for another history or other options. Sorting takes half the time of a hash table with a row for each user.
+CREATE OR REPLACE FUNCTION _model_.changed_users() RETURNS TABLE (user_id _user_key_, is_stale boolean)
+LANGUAGE plpgsql STABLE SET enable_hashagg = off AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT user_id, bool_or(f.fingerprint IS NOT NULL AND f.fingerprint IS DISTINCT FROM s.fingerprint)
+    FROM _model_.fingerprints() AS f
+    FULL JOIN _model_.likes AS l USING (user_id, tenant) LEFT JOIN _model_.shortlists AS s USING (user_id, tenant)
+    WHERE f.fingerprint IS DISTINCT FROM l.fingerprint OR f.fingerprint IS DISTINCT FROM s.fingerprint
+    GROUP BY user_id;
+END
+$$;
 
 -- The share of the synced items' words and tags that the fit does not know, beyond what any unseen item has.
 CREATE OR REPLACE FUNCTION _model_.drift() RETURNS float8

@@ -41,7 +41,7 @@ BEGIN ATOMIC
             'rejection', min(r.error) FILTER (WHERE c.is_rejected),
             'stale_users', (
                 SELECT count(*) FROM (
-                    SELECT u.user_id FROM _model_.changed_users() AS u
+                    SELECT u.user_id FROM _model_.changed_users() AS u WHERE u.is_stale
                     UNION
                     SELECT s.user_id FROM _model_.shortlists AS s, _model_.state AS t WHERE s.last_slot < t.last_slot
                 ) AS stale

@@ -1,1 +1,1 @@
-SELECT u.user_id FROM _model_.changed_users() AS u;
+SELECT u.user_id, u.is_stale FROM _model_.changed_users() AS u;

@@ -1,1 +1,1 @@
-CALL _api_.refresh();
+CALL _model_.refresh(%s::_user_key_[]);
