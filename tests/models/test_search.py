@@ -76,7 +76,7 @@ def assert_promised_recall(found, queries, items, hidden, allowed=True):
     k = found.rows.shape[1]
     best = -np.sort(-scores, axis=1)[:, :k]
     np.testing.assert_array_equal(found.rows >= 0, best > 0)
-    for depth, promised in ((10, 0.993), (k, 0.96)):
+    for depth, promised in ((10, 0.993), (k, 0.985)):
         assert (true_scores[:, :depth] >= best[:, [depth - 1]] - 1e-6).mean() >= promised
     assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in found.rows)
 

@@ -14,9 +14,9 @@ from pycbf.models.search.scan import TASK, Catalogue, Queries, blocks
 from pycbf.progress import Advance
 from pycbf.workers import mapped
 
-# What the sample must reach. Calls promise 0.99 of the top 10, and a sample can be lucky.
+# What the sample must reach. Calls promise 0.99 of their top 10, and a filter takes that from anywhere in a list.
 TOP_RECALL = 0.995
-LIST_RECALL = 0.965
+LIST_RECALL = 0.99
 TRIAL_BLOCKS = 32, 128  # at least and at most, and otherwise one in 16
 WALK_COST = 2  # an item takes this many times as long on a walk as in a scan, which reads memory in order
 FEWEST_QUERIES = 8000  # with fewer, the trials cost as much as they save
@@ -49,7 +49,7 @@ class Walker:
         found = Matches.none(len(order), k)
         walk = partial(self._graph.walk, queries, landmarks, k)
         self._searches[k] += 1
-        effort = self._efforts.get(k, max(16, 2 * k // 3))
+        effort = self._efforts.get(k, max(16, k))
         if effort and self._searches[k].bit_count() == 1:
             self._efforts[k] = effort = _least_effort(walk, effort, catalogue, queries, order, found)
         if effort is None:
@@ -80,5 +80,5 @@ def _least_effort(
             break
         if tried.recall(exact, 10) >= TOP_RECALL and tried.recall(exact, k) >= LIST_RECALL:
             return effort
-        effort += effort // 2
+        effort += effort // 3
     return None
