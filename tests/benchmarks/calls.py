@@ -11,6 +11,7 @@ import numpy as np
 
 from pycbf.embedded.programs import programs
 from tests.benchmarks import peers_in_sql as hand
+from tests.benchmarks.bench import OURS, THEIRS
 from tests.benchmarks.timing import WARM_UP, timed
 from tests.benchmarks.truth import recall
 from tests.benchmarks.workloads import SAMPLE
@@ -73,6 +74,10 @@ def calls(bench):
     yield Call("among 100", few, recommend("among => %(value)s::bigint[]"), among, indexed=False, value=some_items)
     yield Call("exact", few[:SCANS], recommend("exact => true"), by_hand, truth.of_user, indexed=False)
     yield Call("scores, best 10", few[:SCANS], ours("scores") + " ORDER BY distance LIMIT 10", by_hand, indexed=False)
+    narrowed = ours("scores") + " JOIN items USING (item_id) WHERE bucket < 1 ORDER BY distance LIMIT 10"
+    yield Call(
+        "scores, joined to 0.1%", few[:SCANS], narrowed, hand.query(hand.RECOMMEND, "i.bucket < 1"), indexed=False
+    )
     yield Call("audience", items[:SCANS], ours("audience"), hand.AUDIENCE, indexed=False)
     yield Call("diversity 0.3", few, recommend("diversity => 0.3"))
     yield Call("max_per", few, recommend("""max_per => '{"bucket": 1}'"""))
@@ -91,11 +96,13 @@ def run(db, text, call, count=None):
 
 def hand_written(bench, call, answers):
     """The exact scan and each HNSW width that is tried: its settings, query, timing and recall."""
+    bench.warm(THEIRS)
     with bench.connect() as db:
         db.execute(hand.SCAN_SETTINGS)
         text = hand.exact_query(call.theirs)
         exact = run(db, text, call, SCANS if call.indexed else None)
         yield {"way": "exact", "settings": hand.SCAN_SETTINGS, "query": text, "timing": exact, "recall": 1.0}
+        bench.warm(THEIRS)
         for width in hand.EF_SEARCH if call.indexed else ():
             db.execute(settings := hand.index_settings(width))
             timing = run(db, call.theirs, call, 2 * WARM_UP)
@@ -122,6 +129,7 @@ def first_column(timing, column=0):
 
 
 def compared(bench, call):
+    bench.warm(OURS)
     with bench.connect() as db:
         ours = run(db, call.ours, call)
     row = {"Call": call.title, "Median ms": ours.median, "p99 ms": ours.p99, "Recall": None}
@@ -161,7 +169,8 @@ def main_calls(bench):
 def throughput(bench):
     """A returning user or an item is drawn from many, so that little is in PostgreSQL's own cache."""
 
-    def per_second(query, keys, settings=""):
+    def per_second(tables, query, keys, settings=""):
+        bench.warm(tables)
         draw = f"\\set n random(1, {len(keys)})\n"
         key = f"('{{{','.join(map(str, keys))}}}'::int[])[:n]"
         options = " ".join(f"-c{name}={value}" for name, value in re.findall(r"SET (\S+) = (\w+)", settings))
@@ -176,5 +185,5 @@ def throughput(bench):
     everyone = {0: random.permutation(returning)[:DRAWN], 2: random.permutation(len(bench.work.items))[:DRAWN]}
     for number, (call, best) in enumerate(main_calls(bench)):
         keys = everyone.get(number, call.keys)
-        ours, theirs = per_second(call.ours, keys), per_second(best["query"], keys, best["settings"])
+        ours, theirs = per_second(OURS, call.ours, keys), per_second(THEIRS, best["query"], keys, best["settings"])
         yield {"Call": call.title, "Calls a second": ours, "By hand": theirs, "Ratio": ours / theirs}

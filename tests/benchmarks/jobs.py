@@ -8,6 +8,7 @@ from distributed import LocalCluster
 
 from pycbf.loading.files import load_frame
 from tests.benchmarks import peers_in_sql, workloads
+from tests.benchmarks.bench import OURS, THEIRS
 from tests.benchmarks.sync import EDITS, edit
 from tests.benchmarks.timing import timed_python
 
@@ -26,7 +27,7 @@ print(json.dumps(steps))
 USER_STEPS = "Reading users", "Shortlists", "Publishing users"
 SIZE = """
 SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
-WHERE relkind IN ('r', 'm') AND (relnamespace::regnamespace || '.' || relname) ~ %s
+WHERE relkind IN ('r', 'm') AND oid::regclass::text ~ %s
 """
 ONE_MORE_LIKE = """
 INSERT INTO likes (user_id, item_id)
@@ -67,7 +68,7 @@ def peer(bench):
         parts += (peers_in_sql.set_up(db, bench.truth.vectors, bench.truth.profiles()),)
         title = " + ".join(map("{} {:.1f}".format, ("TfidfVectorizer", "COPY", "HNSW")[-len(parts) :], parts))
         yield row("fit, item side, s", bench.results["fit"][1]["Seconds"], None, title, sum(parts))
-        ours, theirs = (db.execute(SIZE, [names]).fetchone()[0] for names in (r"^(cbf_)?bench\.", r"^public\.hand_"))
+        ours, theirs = (db.execute(SIZE, [names]).fetchone()[0] for names in (OURS, THEIRS))
         yield row("on disk, MB", ours, None, "vectors, HNSW, profiles", theirs)
         db.execute(peers_in_sql.COUNT_LIKERS)
 

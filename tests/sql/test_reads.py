@@ -62,8 +62,9 @@ def test_past_the_sixth_call_results_stay_and_no_large_table_is_scanned(tx, expe
             assert max(count - before[table] for table, count in tx.execute(scanned)) < 300, read
 
 
-def test_scores_is_inlined_so_that_the_callers_conditions_come_first(tx, expected):
-    query = "SELECT s.* FROM shop.scores(2) s JOIN items i ON i.id = s.item_id WHERE i.id = 16"
+@pytest.mark.parametrize("condition", ["i.id = 16", "i.id + 0 = 16"])
+def test_scores_is_inlined_so_that_the_callers_conditions_come_first(tx, expected, condition):
+    query = f"SELECT s.* FROM shop.scores(2) s JOIN items i ON i.id = s.item_id WHERE {condition}"
     query += " ORDER BY distance LIMIT 5"
     ((plan,),) = column(tx, f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
 
