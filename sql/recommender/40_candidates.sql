@@ -122,6 +122,7 @@ BEGIN
 
     FOR round IN 1..30 LOOP
         EXIT WHEN (greatest(cardinality(tried), 15 * width) + cardinality(picks) + 10 * width <= budget) IS NOT TRUE;
+        budget := greatest(budget, 2500);  -- a small catalogue's scan is not parallel, so a walk that has begun may go further
         picks := picks || ARRAY(
             SELECT n.slot FROM (
                 SELECT unnest(x.slots[:votes_each]) AS slot, unnest(x.scores[:votes_each]) AS score
