@@ -229,6 +229,18 @@ def _keep_best(scores: Floats, batch: Numbers, block: Numbers, hidden: Rows, hea
                 floors[lane] = max(floors[lane], _score(heaps[lane, 0]))
 
 
+class Marks(NamedTuple):
+    """Room for one walk at a time, which leaves it as it was. Making it anew would take a pass over all items."""
+
+    fresh: Flags
+    followed: Flags
+    queue: Numbers
+
+    @classmethod
+    def of(cls, allowed: Flags) -> Self:
+        return cls(allowed.copy(), np.zeros_like(allowed), np.empty(len(allowed) + 1, np.int32))
+
+
 @inner
 def _enqueue(candidates: Numbers, fresh: Flags, queue: Numbers, size: int) -> int:
     for item in candidates:
@@ -258,7 +270,7 @@ def walk(
     block: Numbers,
     hidden: Rows,
     items: Parts,
-    allowed: Flags,
+    marks: Marks,
     seeds: Numbers,
     links: Numbers,
     k: int,
@@ -273,10 +285,8 @@ def walk(
     heaps = np.zeros((len(block), max(k, leading)), np.int64)
     floors = np.full(LANES, np.finfo(np.float32).tiny, np.float32)
     scores = np.empty((BATCH, LANES), np.float32)
-    fresh = allowed.copy()
     leaders = np.empty(leading, np.int64)
-    followed = np.zeros(len(links), np.bool_)
-    queue = np.empty(len(allowed) + 1, np.int32)
+    fresh, followed, queue = marks
     done, size = 0, _enqueue(seeds, fresh, queue, 0)
     while done < size:
         for start in range(done, size, BATCH):
@@ -289,4 +299,6 @@ def walk(
         if len(links):
             for heap in heaps:
                 size = _follow(heap, leaders, links, followed, fresh, queue, size)
+    for item in queue[:size]:
+        fresh[item], followed[item] = True, False
     return heaps, size

@@ -1,5 +1,6 @@
 """Exact search by compiled code, a block of queries at a time."""
 
+import threading
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
@@ -8,7 +9,7 @@ import scipy.linalg  # noqa: F401  numba calls SciPy's BLAS, whose threads can b
 from scipy.sparse import csr_array
 
 from pycbf.models.search import kernels
-from pycbf.models.search.kernels import Flags, Keys, Numbers, Parts, Rows
+from pycbf.models.search.kernels import Flags, Keys, Marks, Numbers, Parts, Rows
 from pycbf.models.search.lanes import LANES
 from pycbf.models.search.matches import Matches, gather, split
 from pycbf.progress import Advance, unwatched
@@ -16,6 +17,8 @@ from pycbf.vectors import Vectors
 
 TASK = 8 * LANES  # queries that a thread takes at a time
 NO_LINKS = np.empty((0, 0), np.int32)
+
+_thread = threading.local()
 
 
 class Queries(NamedTuple):
@@ -70,7 +73,9 @@ class Catalogue:
     ) -> tuple[Keys, int]:
         """`kernels.walk` over these items."""
         vectors, hidden = queries
-        return kernels.walk(vectors, block, hidden, self.parts, self.allowed, seeds, links, k, effort)
+        if getattr(_thread, "allowed", None) is not self.allowed:
+            _thread.marks, _thread.allowed = Marks.of(self.allowed), self.allowed
+        return kernels.walk(vectors, block, hidden, self.parts, _thread.marks, seeds, links, k, effort)
 
     def search(self, queries: Queries, k: int, task: Numbers) -> Matches:
         """The exact matches of some of the queries."""
