@@ -182,7 +182,8 @@ def _spread(queries: Parts, block: Numbers) -> tuple[Numbers, Floats, Floats]:
 def _score_sparse(items: Rows, batch: Numbers, slots: Numbers, table: Floats, out: Floats) -> None:
     starts, columns, values, _ = items
     for place, item in enumerate(batch):
-        ahead = batch[min(place + 2, len(batch) - 1)]
+        prefetch(starts, batch[min(place + 12, len(batch) - 1)])
+        ahead = batch[min(place + 4, len(batch) - 1)]
         for entry in range(starts[ahead], starts[ahead + 1], 16):
             prefetch(columns, entry)
             prefetch(values, entry)
@@ -257,6 +258,10 @@ def _follow(heap: Keys, leaders: Keys, links: Numbers, followed: Flags, fresh: F
     for key in heap[::-1]:  # the larger keys lie towards the end
         if key > leaders[0]:
             _replace_least(leaders, key)
+    for key in leaders:
+        if key and not followed[_row(key)]:
+            for link in range(0, links.shape[1], 16):
+                prefetch(links[_row(key)], link)
     for key in leaders:
         if key and not followed[_row(key)]:
             followed[_row(key)] = True
