@@ -12,8 +12,8 @@ from pycbf.store.writing import Writer
 
 _TRIALS = 200
 _LIKES = (2, 5, 5, 40)
-_EFFORTS = (1, 2, 4)
-_RECALL = 0.99
+# The recall that the trials must show at each effort. Calls promise 0.99, and a sample can be lucky.
+_RECALLS = {1: 0.994, 2: 0.993, 4: 0.99}
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ def draw_trials(model: Model, histories: Spool[Histories], blended: bool) -> lis
 
 def least_effort(writer: Writer, trials: list[Trial]) -> int:
     """0 if no walk is good enough, so that calls scan instead."""
-    for effort in _EFFORTS:
+    for effort, recall in _RECALLS.items():
         missed = walked = 0
         for trial in trials:
             (scores,) = writer.run("trial_walk", [trial.liked, trial.tenant, trial.strategy, effort]).fetchall()[0]
             walked += scores is not None
             missed += sum(score < trial.tenth_score * (1 - 1e-5) - 2e-6 for score in scores or [])
-            if missed > (1 - _RECALL) * 10 * len(trials):
+            if missed > (1 - recall) * 10 * len(trials):
                 break
         else:
             return effort if walked else 0
