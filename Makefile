@@ -12,7 +12,7 @@ help:
 	@echo 'make test     run the tests (ARGS go to pytest)'
 	@echo 'make contract run the tests of what may differ between servers (PYCBF_TEST_POSTGRES picks one)'
 	@echo 'make lint     check the Python and the SQL'
-	@echo 'make bench    run the benchmarks (ARGS name them)'
+	@echo 'make bench    run the benchmarks, for hours (ARGS=--quick for minutes, ARGS=--help for the rest)'
 	@echo 'make install  copy the extension into the PostgreSQL of PG_CONFIG, under DESTDIR'
 	@echo 'make freeze   list this version as released, after which its SQL may not change'
 

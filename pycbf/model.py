@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from pycbf.catalogue import Catalogue, Users
 from pycbf.histories import Histories
-from pycbf.models.algebra import stacked
 from pycbf.models.options import Blend, Strategy, StrategyOptions
 from pycbf.models.scoring import Scorer
 from pycbf.models.signals import Signals
 from pycbf.progress import Advance, unwatched
 from pycbf.rankings import Ranker, Rankings
-from pycbf.vectors import Vectors
+from pycbf.vectors import Vectors, stacked
 from pycbf.workers import mapped
 
 _HUBS = 20

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack, vstack
 
 MAX_NONZEROS = 16_000  # the most that a pgvector sparsevec holds, and the widest vector
 
@@ -62,3 +62,21 @@ class Vectors:
             values[np.argsort(-np.abs(values), kind="stable")[MAX_NONZEROS:]] = 0
         sparse.eliminate_zeros()
         return type(self)(sparse, self.dense)
+
+
+def stacked(parts: list[Vectors]) -> Vectors:
+    """The rows of all parts."""
+    return Vectors(vstack([p.sparse for p in parts], format="csr"), np.vstack([p.dense for p in parts]))
+
+
+def joined(parts: list[Vectors]) -> Vectors:
+    """The columns of all parts."""
+    return Vectors(hstack([p.sparse for p in parts], format="csr"), np.hstack([p.dense for p in parts]))
+
+
+def sparse_only(rows: csr_array) -> Vectors:
+    return Vectors(rows, np.zeros((rows.shape[0], 0), np.float32))
+
+
+def dense_only(rows: NDArray[np.float32]) -> Vectors:
+    return Vectors(csr_array((len(rows), 0), dtype=np.float32), rows)

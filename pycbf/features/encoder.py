@@ -19,7 +19,7 @@ from pycbf.features.selection import Outcomes
 from pycbf.features.vocabulary import SCHEMA, candidates, numbered, power_of, shared_bags, term_frequencies
 from pycbf.histories import Histories
 from pycbf.progress import SILENT, Progress
-from pycbf.vectors import MAX_NONZEROS, Vectors
+from pycbf.vectors import MAX_NONZEROS, Vectors, dense_only
 from pycbf.workers import mapped
 
 __all__ = ["Analysis", "EmbeddingCache", "Encoder", "ItemError", "analyse"]
@@ -233,7 +233,7 @@ class Encoder:
 
 
 def _unit(rows: NDArray[Any]) -> NDArray[np.float32]:
-    return Vectors(csr_array((len(rows), 0), dtype=np.float32), rows.astype(np.float32, copy=False)).unit().dense
+    return dense_only(rows.astype(np.float32, copy=False)).unit().dense
 
 
 def _in_use(fields: Mapping[str, Field]) -> dict[str, Field]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.sparse import csr_array, csr_matrix, hstack, vstack
+from scipy.sparse import csr_array, csr_matrix
 from sparse_dot_topn import sp_matmul_topn
 
 from pycbf.vectors import Vectors
@@ -73,21 +73,3 @@ def blocks(rows: int, width: int) -> list[slice]:
     """Slices of the rows of a matrix that is too large to make at once. There is at least one."""
     size = max(1, BLOCK_CELLS // max(width, 1))
     return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-
-
-def stacked(parts: list[Vectors]) -> Vectors:
-    """The rows of all parts."""
-    return Vectors(vstack([p.sparse for p in parts], format="csr"), np.vstack([p.dense for p in parts]))
-
-
-def joined(parts: list[Vectors]) -> Vectors:
-    """The columns of all parts."""
-    return Vectors(hstack([p.sparse for p in parts], format="csr"), np.hstack([p.dense for p in parts]))
-
-
-def sparse_only(rows: csr_array) -> Vectors:
-    return Vectors(rows, np.zeros((rows.shape[0], 0), np.float32))
-
-
-def dense_only(rows: Matrix) -> Vectors:
-    return Vectors(csr_array((len(rows), 0), dtype=np.float32), rows)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycbf.histories import Histories
-from pycbf.models.algebra import blocks, dense_only, joined, products, sparse_only
+from pycbf.models.algebra import blocks, products
 from pycbf.models.options import Blend, Strategy, StrategyOptions
 from pycbf.models.signals import Signals, trained_weights
-from pycbf.vectors import Vectors
+from pycbf.vectors import Vectors, dense_only, joined, sparse_only
 
 
 def likers(histories: Histories) -> NDArray[np.intp]:

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pycbf.histories import Histories
-from pycbf.models.algebra import Matrix, largest_products, stacked
+from pycbf.models.algebra import Matrix, largest_products
 from pycbf.models.collaborative import Collaboration
 from pycbf.models.logistic import examples, logistic_coefficients
 from pycbf.models.options import StrategyOptions
 from pycbf.models.ridge import ContentMap, Ridge
 from pycbf.progress import SILENT, Advance, Progress, unwatched
-from pycbf.vectors import Vectors
+from pycbf.vectors import Vectors, stacked
 from pycbf.workers import mapped
 
 _RIDGE_ITEMS = 30_000  # enough to learn which features are common and which go together

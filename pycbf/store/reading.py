@@ -15,11 +15,10 @@ from psycopg.types.json import Jsonb
 from pycbf.catalogue import GONE, Catalogue, Key, Snapshot, Users
 from pycbf.features.columns import ItemError
 from pycbf.histories import Histories
-from pycbf.models.algebra import stacked
 from pycbf.store.binary import RealArrayLoader, unpacked_floats, unpacked_integers, unpacked_vectors
 from pycbf.store.registry import Recommender
 from pycbf.store.statements import Cursor
-from pycbf.vectors import Vectors
+from pycbf.vectors import Vectors, stacked
 
 Row = tuple[Any, ...]
 

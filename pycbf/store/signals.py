@@ -12,7 +12,6 @@ from scipy.sparse import csr_array
 
 from pycbf.catalogue import Users
 from pycbf.model import source
-from pycbf.models.algebra import dense_only
 from pycbf.models.options import SIGNALS, STRATEGIES, StrategyOptions
 from pycbf.models.ridge import ContentMap
 from pycbf.models.signals import Signals
@@ -20,7 +19,7 @@ from pycbf.store.binary import DIMENSIONS, RAW, packed_vectors, unpacked_vectors
 from pycbf.store.reading import streamed
 from pycbf.store.registry import Recommender
 from pycbf.store.statements import Cursor
-from pycbf.vectors import Vectors
+from pycbf.vectors import Vectors, dense_only
 
 ITEM_COLUMNS = {
     "origin": "int4", "warmth": "float4", "prior": "float4", "links": RAW, "factors": RAW, "history_factors": RAW,

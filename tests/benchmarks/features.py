@@ -12,7 +12,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pycbf.features.encoder import Encoder
 from pycbf.features.fields import parse_fields
-from pycbf.models.algebra import products, sparse_only
+from pycbf.models.algebra import products
+from pycbf.vectors import sparse_only
 from tests.benchmarks.datasets import load
 from tests.benchmarks.peers import SETS, Task, best_columns
 from tests.features.helpers import MemoryCache

@@ -19,8 +19,8 @@ def taken(job, **options):
 def measured(recommender, users):
     """The median, and the recall against the same strategy's exact list. A tie with the tenth counts."""
     timing = timed(recommender.recommend, users)
-    floors = [recommender.recommend(user, exact=True)[-1]["score"] - 2e-6 for user in users[:20]]
-    hits = [row["score"] >= floor for rows, floor in zip(timing.results, floors, strict=False) for row in rows]
+    floors = [recommender.recommend(user, exact=True)[-1]["score"] - 2e-6 for user in users]
+    hits = [row["score"] >= floor for rows, floor in zip(timing.results, floors, strict=True) for row in rows]
     return timing.median, sum(hits) / len(hits)
 
 

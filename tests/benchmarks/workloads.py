@@ -15,7 +15,7 @@ from pycbf.embedded.programs import programs
 from pycbf.loading.files import load_frame
 from pycbf.models.search import Index
 from pycbf.store.install import install
-from pycbf.vectors import Vectors
+from pycbf.vectors import dense_only, sparse_only
 from tests.benchmarks import datasets
 from tests.conftest import reachable_folder
 
@@ -71,7 +71,7 @@ def recombined(items, size, random):
 
 def tfidf(texts):
     sparse = TfidfVectorizer(stop_words="english", dtype=np.float32).fit_transform(texts)
-    return Vectors(csr_array(sparse), np.zeros((len(texts), 0), np.float32))
+    return sparse_only(csr_array(sparse))
 
 
 def generated_histories(vectors, users, random):
@@ -101,9 +101,7 @@ def workload(name, size=None, users=10_000, seed=0):
         dense = clustered_vectors(size or 100_000, random)
         items, fields = pl.DataFrame({"embedding": dense}), {"embedding": "vector"}
         items = items.with_columns(pl.col("embedding").arr.to_list())
-        histories = generated_histories(
-            Vectors(csr_array((len(dense), 0), dtype=np.float32), dense), users + SAMPLE, random
-        )
+        histories = generated_histories(dense_only(dense), users + SAMPLE, random)
     else:
         data = datasets.load(name)
         items, fields = data.items.select(list(data.fields)), data.fields
