@@ -61,14 +61,14 @@ $$;
 
 -- The head of the stored ranking and the nearest neighbours of each new like, scored afresh. For content, an item
 -- outside them is past the cut-off of every one of those lists, which bounds its score. A blend has no such bound,
--- so the best score in the last third of the lists stands in for it.
+-- so the best score in the second half of the lists stands in for it.
 CREATE OR REPLACE FUNCTION _model_.rescored(profile _model_.profile, leads _model_.leads, hidden _item_key_[], depth int)
 RETURNS _model_.ranking
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     nearest int := depth / CASE WHEN leads.weight = 0 THEN 1 WHEN _model_.is_blended(profile) THEN 3 ELSE 4 END;
     slots int[] := CASE WHEN leads.weight > 0 THEN leads.slots[:depth] END;
-    heads int[] := slots[:depth * 2 / 3];
+    heads int[] := slots[:depth / 2];
     bound float8 := leads.weight * _model_.cutoff(leads.scores, leads.capacity, depth) + coalesce(leads.slack, 0);
     near record;
     found_items _model_.ranking;
@@ -77,7 +77,7 @@ BEGIN
         SELECT x.slots[:nearest] AS slots, _model_.cutoff(x.scores, _model_.neighbours_size(), nearest) AS cutoff INTO near
         FROM _model_.neighbours AS x WHERE x.slot = leads.raised[n] AND x.blended = _model_.is_blended(profile);
         slots := slots || near.slots;
-        heads := heads || near.slots[:nearest * 2 / 3];
+        heads := heads || near.slots[:nearest / 2];
         bound := bound + leads.raised_by[n] * leads.per_weight * coalesce(near.cutoff, 1);
     END LOOP;
 
