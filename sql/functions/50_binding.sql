@@ -203,13 +203,13 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH needed (relation, key, included) AS (
         VALUES
-        (definition ->> 'items', definition ->> 'item_key', NULL),
-        (
-            definition ->> 'interactions', definition ->> 'user_column', ARRAY[
-                definition ->> 'item_column', definition ->> 'rating_column', definition ->> 'time_column',
-                definition #>> '{options, event_column}', definition #>> '{options, weight_column}'
-            ]
-        )
+            (definition ->> 'items', definition ->> 'item_key', NULL),
+            (
+                definition ->> 'interactions', definition ->> 'user_column', ARRAY[
+                    definition ->> 'item_column', definition ->> 'rating_column', definition ->> 'time_column',
+                    definition #>> '{options, event_column}', definition #>> '{options, weight_column}'
+                ]
+            )
     )
 
     SELECT

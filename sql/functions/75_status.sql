@@ -42,42 +42,42 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH problems (severity, problem, remedy) AS (
         VALUES
-        (
-            'error', CASE WHEN facts ? 'is_outdated' THEN 'it is older than the installed cbf' END,
-            'Run: CALL cbf.upgrade_recommenders()'
-        ),
-        (
-            'error', 'its binding is broken: ' || (facts ->> 'broken'),
-            format('Undo the change, or follow it with cbf.rebind(%L, ...).', name)
-        ),
-        (
-            'error', 'its rows cannot be read as they were fitted: ' || (facts ->> 'unreadable'),
-            'Mend the value, if one is at fault. After a change to the fields, run: pycbf fit ' || name
-        ),
-        ('error', CASE WHEN facts -> 'fitted_at' = 'null' THEN 'it is not fitted' END, 'Run: pycbf fit ' || name),
-        ('warning', 'this role cannot inspect it: ' || (facts ->> 'denied'), 'Ask as the role that runs its jobs.'),
-        (
-            'warning', nullif(facts ->> 'rejected_items', '0') || ' item(s) cannot be encoded: ' || (facts ->> 'rejection'),
-            format('Mend them; cbf_%s.rejects lists them all. A fit fails until then.', name)
-        ),
-        (
-            CASE WHEN (facts ->> 'synced_at')::timestamptz > now() - interval '5 minutes' THEN 'note' ELSE 'warning' END,
-            nullif(facts ->> 'unsynced_items', '0') || ' item(s) changed after the last sync', 'Run: pycbf sync ' || name
-        ),
-        ('warning', 'a fit is due: ' || (facts ->> 'refit_reason'), 'Run: pycbf fit ' || name),
-        (
-            'warning',
-            CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'an index is missing, so every call reads a whole table' END,
-            'Run: ' || (facts ->> 'missing_index')
-        ),
-        (
-            'note', nullif(facts ->> 'stale_users', '0') || ' user(s) have no current shortlist, so their calls are slower',
-            'Run: pycbf refresh ' || name
-        ),
-        (
-            'note', (SELECT cbf._pgvector_risk(e.extversion) FROM pg_extension AS e WHERE e.extname = 'vector'),
-            'Install a newer pgvector, then run: ALTER EXTENSION vector UPDATE'
-        )
+            (
+                'error', CASE WHEN facts ? 'is_outdated' THEN 'it is older than the installed cbf' END,
+                'Run: CALL cbf.upgrade_recommenders()'
+            ),
+            (
+                'error', 'its binding is broken: ' || (facts ->> 'broken'),
+                format('Undo the change, or follow it with cbf.rebind(%L, ...).', name)
+            ),
+            (
+                'error', 'its rows cannot be read as they were fitted: ' || (facts ->> 'unreadable'),
+                'Mend the value, if one is at fault. After a change to the fields, run: pycbf fit ' || name
+            ),
+            ('error', CASE WHEN facts -> 'fitted_at' = 'null' THEN 'it is not fitted' END, 'Run: pycbf fit ' || name),
+            ('warning', 'this role cannot inspect it: ' || (facts ->> 'denied'), 'Ask as the role that runs its jobs.'),
+            (
+                'warning', nullif(facts ->> 'rejected_items', '0') || ' item(s) cannot be encoded: ' || (facts ->> 'rejection'),
+                format('Mend them; cbf_%s.rejects lists them all. A fit fails until then.', name)
+            ),
+            (
+                CASE WHEN (facts ->> 'synced_at')::timestamptz > now() - interval '5 minutes' THEN 'note' ELSE 'warning' END,
+                nullif(facts ->> 'unsynced_items', '0') || ' item(s) changed after the last sync', 'Run: pycbf sync ' || name
+            ),
+            ('warning', 'a fit is due: ' || (facts ->> 'refit_reason'), 'Run: pycbf fit ' || name),
+            (
+                'warning',
+                CASE WHEN facts ->> 'missing_index' IS NOT NULL THEN 'an index is missing, so every call reads a whole table' END,
+                'Run: ' || (facts ->> 'missing_index')
+            ),
+            (
+                'note', nullif(facts ->> 'stale_users', '0') || ' user(s) have no current shortlist, so their calls are slower',
+                'Run: pycbf refresh ' || name
+            ),
+            (
+                'note', (SELECT cbf._pgvector_risk(e.extversion) FROM pg_extension AS e WHERE e.extname = 'vector'),
+                'Install a newer pgvector, then run: ALTER EXTENSION vector UPDATE'
+            )
         UNION ALL
         SELECT 'error', format('the last %s failed: %s', f.key, f.value), format('Mend that, then run: pycbf %s %s', f.key, name)
         FROM jsonb_each_text(nullif(facts -> 'failures', 'null')) AS f

@@ -12,8 +12,10 @@ SELECT
 FROM _model_.likes AS l, _model_.state AS t,
     LATERAL (
         -- The casts fetch a large vector once, rather than for each use.
-        SELECT s.sparse::_vector_.sparsevec::_vector_.sparsevec(1000000000) AS sparse, s.dense FROM _model_.shortlists AS s
-        WHERE s.user_id = l.user_id AND s.tenant = l.tenant AND s.fingerprint = l.fingerprint
+        SELECT s.sparse::_vector_.sparsevec::_vector_.sparsevec(1000000000) AS sparse, s.dense
+        FROM _model_.shortlists AS s
+        WHERE
+            s.user_id = l.user_id AND s.tenant = l.tenant AND s.fingerprint = l.fingerprint
             AND (s.last_slot = t.last_slot OR _model_.is_intact(s, t.last_slot))
         UNION ALL
         SELECT a.sparse, a.dense FROM _model_.mean(l.item_ids, l.weights) AS a WHERE a.slots IS NOT NULL
