@@ -1,12 +1,17 @@
 """Reads only read, from any session, and stay on their indexes."""
 
+from functools import partial
+
 import psycopg
 import pytest
 
 from pycbf.store.install import install
+from tests.support import reads
 from tests.support.api import column, insert
-from tests.support.reads import READS, results
 from tests.support.shop import MIXED, Shop
+
+READS = [*reads.READS, "profiles ORDER BY 1 LIMIT 2"]  # which only the owner may read
+results = partial(reads.results, reads=READS)
 
 
 def build(db, **size):

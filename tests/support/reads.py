@@ -18,7 +18,7 @@ READS = [
 ]
 
 
-def results(db):
-    found = [db.execute(f"SELECT * FROM shop.{read}").fetchall() for read in READS]
+def results(db, reads=READS):
+    found = [db.execute(f"SELECT * FROM shop.{read}").fetchall() for read in reads]
     assert all(found)
     return found
