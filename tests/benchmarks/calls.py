@@ -102,8 +102,10 @@ def hand_written(bench, call, answers):
         text = hand.exact_query(call.theirs)
         exact = run(db, text, call, SCANS if call.indexed else None)
         yield {"way": "exact", "settings": hand.SCAN_SETTINGS, "query": text, "timing": exact, "recall": 1.0}
+        if not call.indexed:
+            return
         bench.warm(THEIRS)
-        for width in hand.EF_SEARCH if call.indexed else ():
+        for width in hand.EF_SEARCH:
             db.execute(settings := hand.index_settings(width))
             timing = run(db, call.theirs, call, 2 * WARM_UP)
             if timing.median > 1.5 * exact.median:

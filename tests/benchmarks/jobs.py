@@ -100,10 +100,12 @@ def exports(bench, db):
     first = bench.results["calls"][0]
     count = int(min(bench.work.heavy, 5000 / first["By hand ms"]))
     query = first["_best"]["query"].replace("%(key)s", "u.id")
+    bench.warm(THEIRS)
     with bench.connect() as by_hand:
         by_hand.execute(first["_best"]["settings"])
         loop = f"CREATE TEMP TABLE mail AS SELECT * FROM generate_series(1, {count}) AS u (id), LATERAL ({query}) AS r"
         theirs = seconds(by_hand, loop) * bench.work.heavy / count
+    bench.warm(OURS)
     for title, *target in ("a table", "--into", "mail"), ("CSV", "--to", str(bench.folder / "mail.csv")):
         yield row(f"export to {title}, s", *bench.command("export", *target, "--replace"), "LATERAL loop", theirs)
     db.execute("DROP TABLE mail")
